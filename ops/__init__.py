@@ -1,0 +1,53 @@
+"""Ragged tensors, the ops on them, and the back ends that run those.
+
+Every declared op is an attribute of this module: `ops.sequence_pool(x, pool_type="sum")`.
+"""
+
+from typing import Any
+
+from .declaration import Example, Op, all_ops, find_op, op, ragged
+from .errors import unknown
+from .families import (  # noqa: F401  (importing a family declares its ops)
+    convolution,
+    decoding,
+    elementwise,
+    expansion,
+    layout,
+    linear,
+    pooling,
+    recurrent,
+    reductions,
+    shapes,
+    tokens,
+    windows,
+)
+from .inputs import FillValues, Floats, Integers, Layout, Values, Weight
+from .plan import Plan
+from .tensor import LoDTensor, Tensor
+
+__all__ = [
+    "Example",
+    "FillValues",
+    "Floats",
+    "Integers",
+    "Layout",
+    "LoDTensor",
+    "Op",
+    "Plan",
+    "Tensor",
+    "Values",
+    "Weight",
+    "all_ops",
+    "find_op",
+    "op",
+    "ragged",
+]
+
+globals().update(all_ops())
+
+
+def __getattr__(name: str) -> Any:
+    """Finds the ops that plug-ins declare after this module has loaded."""
+    if name in all_ops():
+        return all_ops()[name]
+    raise AttributeError(unknown("op", name, all_ops()))

@@ -1,0 +1,84 @@
+"""Turns what callers pass into arrays that kernels trust: contiguous, aligned, of four dtypes."""
+
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from .errors import InputError, quote, unknown
+
+# On the cuda back end an Array is CuPy's, which has the same interface.
+Array = NDArray[Any]
+DType = np.dtype[Any]
+DTypeName = Literal["float32", "float64", "int32", "int64"]
+
+FLOAT32, FLOAT64, INT32, INT64 = map(np.dtype, ("float32", "float64", "int32", "int64"))
+FLOATS: frozenset[DType] = frozenset({FLOAT32, FLOAT64})
+INTEGERS: frozenset[DType] = frozenset({INT32, INT64})
+DTYPES = FLOATS | INTEGERS
+MAX_RANK = 16
+
+
+def as_dtype(dtype: DTypeLike) -> DType:
+    """One of the four dtypes, from its name or from anything that NumPy takes for it."""
+    names = {each.name: each for each in sorted(DTYPES, key=str)}
+    name = dtype if isinstance(dtype, str) else np.dtype(dtype).name
+    if name not in names:
+        raise InputError(unknown("dtype", name, names), "dtype")
+    return names[name]
+
+
+def as_array(value: Any, dtype: DTypeLike | None = None) -> Array:
+    """`value` as an array that kernels can read, copied only if it has to be.
+
+    Arrays keep their dtype, widened if it is a narrow one. Python numbers become int64 if all
+    are integers and float32 otherwise.
+    """
+    if type(value) is np.ndarray and dtype is None and value.dtype in DTYPES:
+        flags = value.flags
+        if flags.c_contiguous and flags.aligned and value.ndim <= MAX_RANK:
+            return value
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError) as error:
+        raise InputError(
+            "the rows are not all the same shape; for sequences of different lengths use "
+            "LoDTensor.from_sequences",
+            "data",
+        ) from error
+    if array.dtype.kind not in "fiu":
+        raise InputError(f"expected floats or 64-bit integers, got {quote(value)}", "data")
+    if array.ndim > MAX_RANK:
+        raise InputError(f"a tensor has at most {MAX_RANK} axes, got {array.ndim}", "data")
+    target = _natural_dtype(array, is_typed(value)) if dtype is None else as_dtype(dtype)
+    return np.require(convert(array, target), requirements=["C", "A"])
+
+
+def is_typed(value: Any) -> bool:
+    """Whether `value` states its dtype, as arrays do and Python numbers do not."""
+    while isinstance(value, list | tuple) and value:
+        value = value[0]
+    return hasattr(value, "dtype")
+
+
+def _natural_dtype(array: Array, typed: bool) -> DType:
+    if array.dtype.kind == "f":
+        return FLOAT64 if typed and array.itemsize > 4 else FLOAT32
+    return INT32 if np.can_cast(array.dtype, INT32) else INT64
+
+
+def convert(array: Array, dtype: DType) -> Array:
+    """`array` in another dtype. Floats may round; a number that would change more is refused."""
+    if array.dtype == dtype:
+        return array
+    with np.errstate(all="ignore"):
+        converted = array.astype(dtype)
+        if dtype.kind == "f":
+            changed = np.isinf(converted) & np.isfinite(array)
+        else:
+            changed = converted != array
+    if changed.any():
+        culprit = array[changed].flat[0].item()
+        fault = "is out of range for" if float(culprit).is_integer() else "is no integer, as in"
+        raise InputError(f"{quote(culprit)} {fault} {dtype}", "data")
+    return converted

@@ -1,0 +1,287 @@
+"""The `op` decorator: one typed function from which everything else about an op is derived."""
+
+import functools
+import inspect
+from collections import namedtuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .arrays import MAX_RANK
+from .attrs import Attrs, AttrSchema
+from .backends import backend_for
+from .errors import InputError, quote, unknown
+from .inputs import Argument, InputSlot, as_arguments, check_arguments, tensors_in
+from .limits import Budget, Limits
+from .plan import Plan
+from .reference import Backend
+from .tensor import LoDTensor, Tensor
+
+DOMAIN = "ai.lodserve"
+
+_REGISTRY: dict[str, "Op"] = {}
+
+
+class Example:
+    """A call with its answer written out. It is shown in the manual and run as a test."""
+
+    def __init__(self, gives: Any, /, **arguments: Any) -> None:
+        self.gives = gives if isinstance(gives, tuple) else (gives,)
+        self.arguments = arguments
+
+
+def ragged(*sequences: Any) -> LoDTensor:
+    """A tensor with one LoD level, for an `Example`."""
+    return LoDTensor.from_sequences(sequences)
+
+
+class Symbolic(Tensor):
+    """A tensor without values. An op that is called on one hands the call over to `record`."""
+
+    __slots__ = ()
+
+    def record(
+        self, op: "Op", arguments: list[Argument], attrs: Attrs, outputs: dict[str, Tensor]
+    ) -> list[Any]:
+        raise NotImplementedError
+
+
+class Op:
+    """A declared op. Call it on tensors to compute, or on symbolic inputs to compose a model."""
+
+    def __init__(
+        self,
+        rule: Callable[..., Plan],
+        domain: str,
+        outputs: tuple[str, ...],
+        on_request: str | None,
+        examples: Sequence[Example],
+    ) -> None:
+        functools.update_wrapper(self, rule)
+        parameters = inspect.signature(rule, eval_str=True).parameters.values()
+        self.rule = rule
+        self.name = rule.__name__
+        self.doc = inspect.getdoc(rule) or ""
+        self.domain = domain
+        self.inputs = tuple(
+            InputSlot.from_annotation(each.name, each.annotation)
+            for each in parameters
+            if each.kind is not each.KEYWORD_ONLY
+        )
+        self.attrs = AttrSchema(self.name, [p for p in parameters if p.kind is p.KEYWORD_ONLY])
+        self.outputs = outputs
+        self.on_request = on_request
+        self.examples = tuple(examples)
+        self._input_names = tuple(slot.name for slot in self.inputs)
+        self._remembered_attrs = functools.lru_cache(256, typed=True)(
+            lambda **attrs: self.attrs.parse(attrs)
+        )
+
+    def __call__(self, *tensors: Any, backend: str | Backend | None = None, **named: Any) -> Any:
+        wants_all = self.on_request is None or named.pop(self.on_request, False)
+        arguments = self._gather_arguments(tensors, named)
+        try:
+            attrs = self._remembered_attrs(**named)
+        except TypeError:  # a list cannot be a key
+            attrs = self.attrs.parse(named)
+        plan = self.plan(arguments, attrs)
+        if self.on_request and wants_all:
+            self.select_outputs(plan, self.outputs)
+
+        results = None
+        on_host = True
+        for argument in arguments:
+            for tensor in argument if type(argument) is list else (argument,):
+                if isinstance(tensor, LoDTensor):
+                    on_host = on_host and type(tensor.data) is np.ndarray
+                elif isinstance(tensor, Symbolic) and results is None:
+                    outputs = self.select_outputs(plan, None if wants_all else self.outputs[:1])
+                    results = tensor.record(self, arguments, attrs, outputs)
+        if results is None:
+            chosen = backend_for(backend, on_host)
+            results = self._run(arguments, attrs, plan, chosen, not wants_all, on_host)
+        if len(results) == 1 or not wants_all:
+            return results[0]
+        return _result_type(self.name, tuple(self.select_outputs(plan, None)))(*results)
+
+    def _gather_arguments(self, tensors: tuple[Any, ...], named: dict[str, Any]) -> list[Argument]:
+        """Take the tensors out of a call, leaving the attributes in `named`."""
+        names = self._input_names
+        if len(tensors) > len(names):
+            raise InputError(
+                f"{self.name} takes at most {len(names)} tensor(s), {', '.join(names)}; "
+                "give attrs by keyword"
+            )
+        given = list(tensors)
+        for name in names[len(tensors) :]:
+            given.append(named.pop(name, None))
+        for slot, value in zip(self.inputs, given):  # noqa: B905  (the keyword costs 0.2 us a call)
+            if slot.variadic or not (value is None or isinstance(value, Tensor)):
+                return as_arguments(self.inputs, given)
+        return given
+
+    def arguments_from(self, inputs: Mapping[str, Any]) -> list[Any]:
+        """Inputs given by name, in declared order, with None for those left out."""
+        for name in inputs:
+            if name not in self._input_names:
+                problem = unknown(f"input of {self.name}", name, self._input_names)
+                raise InputError(problem, f"inputs.{str(name)[:80]}")
+        return [inputs.get(name) for name in self._input_names]
+
+    def plan(self, arguments: Sequence[Argument], attrs: Attrs) -> Plan:
+        """Check tensors and parsed attributes against the declaration, and apply the rule."""
+        check_arguments(self.inputs, arguments)
+        return self.rule(*arguments, **attrs)
+
+    def select_outputs(self, plan: Plan, names: Iterable[str] | None) -> dict[str, Tensor]:
+        """What the plan says of the outputs named, or of all that it produces."""
+        pairs = zip(self.outputs, plan.results, strict=True)
+        produced = {name: output for name, output in pairs if output is not None}
+        selected = {}
+        for name in produced if names is None else names:
+            if name not in self.outputs:
+                raise InputError(unknown(f"output of {self.name}", name, self.outputs), "outputs")
+            if name not in produced:
+                problem = f"{self.name} does not produce {name} with these attrs"
+                raise InputError(problem, "outputs")
+            if produced[name].ndim > MAX_RANK:
+                raise InputError(f"{name} would have more than {MAX_RANK} axes", "outputs")
+            selected[name] = produced[name]
+        if not selected:
+            raise InputError(f"name at least one output of {self.name}", "outputs")
+        return selected
+
+    def keeps_apart(self, plan: Plan, arguments: Sequence[Argument], joined: set[str]) -> bool:
+        """Whether batches may be joined at the inputs in `joined`, the rest being constant."""
+        if callable(plan.apart):
+            return plan.apart(joined)
+        given = tensors_in(self.inputs, arguments)
+        return plan.apart and joined == {slot.name for slot, _ in given if not slot.holds.is_weight}
+
+    def bind(
+        self,
+        inputs: Mapping[str, Any],
+        attrs: Mapping[str, Any],
+        outputs: Iterable[str] | None = None,
+        limits: Limits | None = None,
+    ) -> "Call":
+        """Check a call that is given by names, as a request is, without computing anything."""
+        arguments = as_arguments(self.inputs, self.arguments_from(inputs))
+        return Call(self, arguments, self.attrs.parse(attrs), outputs, limits or Limits())
+
+    def bind_example(self, example: Example) -> "Call":
+        inputs = {k: v for k, v in example.arguments.items() if k in self._input_names}
+        attrs = {k: v for k, v in example.arguments.items() if k not in inputs}
+        return self.bind(inputs, attrs)
+
+    def _run(
+        self,
+        arguments: list[Argument],
+        attrs: Attrs,
+        plan: Plan,
+        backend: Backend,
+        first_only: bool,
+        to_host: bool = True,
+    ) -> list[LoDTensor]:
+        if backend.on_host:
+            return _compute_quietly(plan, backend, first_only)
+        placed = iter(backend.upload([tensor for _, tensor in tensors_in(self.inputs, arguments)]))
+        arguments = [
+            [next(placed) for _ in each] if type(each) is list else each and next(placed)
+            for each in arguments
+        ]
+        results = _compute_quietly(self.rule(*arguments, **attrs), backend, first_only)
+        return backend.download(results) if to_host else results
+
+    def __repr__(self) -> str:
+        return f"<op {self.name}>"
+
+
+# NaN and infinity are results like any other.
+_compute_quietly = np.errstate(all="ignore")(Plan.compute)
+
+
+@functools.cache
+def _result_type(op_name: str, outputs: tuple[str, ...]) -> Callable[..., Any]:
+    return namedtuple(op_name, outputs)
+
+
+class Call:
+    """A call that has passed its checks and its limits, and is ready to run."""
+
+    def __init__(
+        self,
+        op: Op,
+        arguments: list[Argument],
+        attrs: Attrs,
+        outputs: Iterable[str] | None,
+        limits: Limits,
+    ) -> None:
+        tensors = [tensor for _, tensor in tensors_in(op.inputs, arguments)]
+        budget = Budget(limits)
+        budget.admit(tensors)
+        self.op, self.arguments, self.attrs = op, arguments, attrs
+        self.plan = op.plan(arguments, attrs)
+        self.outputs = op.select_outputs(self.plan, outputs)
+        budget.charge(op.name, self.plan, tensors, self.outputs.values())
+        self.work, self.peak_bytes = budget.work, budget.peak_bytes
+
+    @property
+    def inputs(self) -> dict[str, Argument]:
+        pairs = zip(self.op.inputs, self.arguments, strict=True)
+        return {slot.name: argument for slot, argument in pairs if argument is not None}
+
+    def run(self, backend: str | Backend | None = None) -> dict[str, LoDTensor]:
+        op = self.op
+        first_only = tuple(self.outputs) == op.outputs[:1]
+        results = op._run(self.arguments, self.attrs, self.plan, backend_for(backend), first_only)
+        produced = dict(zip(op.select_outputs(self.plan, None), results, strict=False))
+        return {name: produced[name] for name in self.outputs}
+
+
+def op(
+    *examples: Example,
+    outputs: tuple[str, ...] = ("out",),
+    on_request: str | None = None,
+    domain: str = DOMAIN,
+    public: bool = True,
+) -> Callable[[Callable[..., Plan]], Op]:
+    """Declare an op.
+
+    The decorated function is its rule. Positional parameters are tensors, keyword-only ones are
+    attributes, and the docstring is the manual. It checks what the annotations cannot say and
+    returns a `Plan`, computing no values.
+
+    Args:
+        examples: Calls with their answers written out.
+        outputs: The names of the outputs.
+        on_request: A Python keyword without which a call gives the first output alone.
+        domain: The op's ONNX domain.
+        public: False for an op that only the optimiser uses: it is neither served nor saved.
+    """
+    if not all(isinstance(example, Example) for example in examples):
+        raise TypeError("write @op(), with parentheses; its positional arguments are Examples")
+
+    def declare(rule: Callable[..., Plan]) -> Op:
+        declared = Op(rule, domain, outputs, on_request, examples)
+        if public:
+            earlier = _REGISTRY.get(declared.name)
+            if earlier and earlier.rule.__module__ != rule.__module__:
+                owner = earlier.rule.__module__
+                raise InputError(f"{owner} has an op called {quote(declared.name)} already")
+            _REGISTRY[declared.name] = declared
+        return declared
+
+    return declare
+
+
+def all_ops() -> Mapping[str, Op]:
+    """Every public op by name, those of loaded plug-ins too."""
+    return _REGISTRY
+
+
+def find_op(name: str) -> Op:
+    if name not in _REGISTRY:
+        raise InputError(unknown("op", name, _REGISTRY), "op")
+    return _REGISTRY[name]

@@ -1,0 +1,1 @@
+"""The built-in ops, a module for each family."""

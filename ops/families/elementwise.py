@@ -1,0 +1,205 @@
+"""Arithmetic and activations, number by number, with NumPy's meaning and the LoD of `x`."""
+
+import math
+from collections.abc import Mapping
+from itertools import zip_longest
+
+import numpy as np
+
+from ..arrays import FLOAT32, FLOATS, Array, DTypeName, as_dtype
+from ..declaration import Example, op
+from ..errors import InputError
+from ..inputs import Floats, Values
+from ..plan import Plan
+from ..reference import Backend
+from ..sizes import Shape, either, may_equal, show
+from ..tensor import Tensor
+
+
+def broadcast_shapes(x: Shape, y: Shape) -> Shape:
+    if x == y:
+        return x
+    sizes = []
+    for a, b in zip_longest(reversed(x), reversed(y), fillvalue=1):
+        if a != b and a != 1 and b != 1:
+            raise InputError(f"shapes {show(x)} and {show(y)} do not broadcast", "inputs.y")
+        sizes.append(b if a == 1 else a if b == 1 else either(a, b))
+    return tuple(reversed(sizes))
+
+
+def joins_by_rows(shapes: Mapping[str, Shape], out: Shape, joined: set[str]) -> bool:
+    """Whether each `joined` operand has the result's rows, and each other one broadcasts."""
+    return bool(out) and all(
+        len(shape) == len(out) and may_equal(shape[0], out[0])
+        if name in joined
+        else len(shape) < len(out) or shape[0] == 1
+        for name, shape in shapes.items()
+    )
+
+
+def _binary(function: str, x: Tensor, y: Tensor) -> Plan:
+    shape = broadcast_shapes(x.shape, y.shape)
+    levels = x.levels if len(shape) == x.ndim else ()
+    if levels and x.shape[0] != shape[0]:
+        problem = f"x has a LoD, so its {x.shape[0]} row cannot broadcast to {shape[0]}"
+        raise InputError(problem, "inputs.y")
+    return Plan(
+        Tensor(x.dtype, shape, levels),
+        lambda on: getattr(on.xp, function)(x.data, y.data),
+        apart=lambda joined: joins_by_rows({"x": x.shape, "y": y.shape}, shape, joined),
+    )
+
+
+_X, _Y = [[1.0, 2.0], [3.0, 4.0]], [2.0, 1.0]
+
+
+@op(Example([[3.0, 3.0], [5.0, 5.0]], x=_X, y=_Y))
+def add(x: Values, y: Values) -> Plan:
+    """`x + y`, with broadcasting."""
+    return _binary("add", x, y)
+
+
+@op(Example([[-1.0, 1.0], [1.0, 3.0]], x=_X, y=_Y))
+def subtract(x: Values, y: Values) -> Plan:
+    """`x - y`, with broadcasting."""
+    return _binary("subtract", x, y)
+
+
+@op(Example([[2.0, 2.0], [6.0, 4.0]], x=_X, y=_Y))
+def multiply(x: Values, y: Values) -> Plan:
+    """`x * y`, with broadcasting."""
+    return _binary("multiply", x, y)
+
+
+@op(Example([[0.5, 2.0], [1.5, 4.0]], x=_X, y=_Y))
+def divide(x: Floats, y: Floats) -> Plan:
+    """`x / y`, with broadcasting."""
+    return _binary("divide", x, y)
+
+
+@op(Example([[2.0, 2.0], [3.0, 4.0]], x=_X, y=_Y))
+def maximum(x: Values, y: Values) -> Plan:
+    """The greater of `x` and `y`, with broadcasting."""
+    return _binary("maximum", x, y)
+
+
+@op(Example([[1.0, 1.0], [2.0, 1.0]], x=_X, y=_Y))
+def minimum(x: Values, y: Values) -> Plan:
+    """The lesser of `x` and `y`, with broadcasting."""
+    return _binary("minimum", x, y)
+
+
+@op(Example([1.0, 2.0], x=[1.0, 2.0]))
+def identity(x: Values) -> Plan:
+    """`x` unchanged, which gives a value a second name in a graph."""
+    return Plan(x, lambda on: x.data, apart=True)
+
+
+@op(Example([3.0, 5.0], x=[1.0, 2.0], scale=2.0, bias=1.0))
+def scale(x: Values, *, scale: float = 1.0, bias: float = 0.0) -> Plan:
+    """`x * scale + bias`. Integers stay integers if both attrs are whole, and else give float32."""
+    dtype = x.dtype
+    if dtype not in FLOATS:
+        whole = all(n.is_integer() and abs(n) <= np.iinfo(dtype).max for n in (scale, bias))
+        dtype = dtype if whole else FLOAT32
+
+    def run(on: Backend) -> Array:
+        out = x.data.astype(dtype, copy=False)
+        out = out if scale == 1 else out * dtype.type(scale)
+        return out if bias == 0 else out + dtype.type(bias)
+
+    return Plan(Tensor(dtype, x.shape, x.levels), run, apart=True)
+
+
+@op(Example([1, -2], x=[1.7, -2.5], dtype="int64"))
+def cast(x: Values, *, dtype: DTypeName) -> Plan:
+    """`x` in another dtype. Floats become integers by dropping the fraction."""
+    out = Tensor(as_dtype(dtype), x.shape, x.levels)
+    return Plan(out, lambda on: x.data.astype(dtype, copy=False), apart=True)
+
+
+_SIGNED = [-1.0, 0.0, 2.0]
+
+
+@op(Example([0.0, 0.0, 1.0], x=_SIGNED, min=0.0, max=1.0))
+def clip(x: Floats, *, min: float = -math.inf, max: float = math.inf) -> Plan:
+    """`x` held between `min` and `max`."""
+    if not min <= max:
+        raise InputError(f"min {min} must not be above max {max}", "attrs.min")
+    return Plan(x, lambda on: on.xp.minimum(on.xp.maximum(x.data, min), max), apart=True)
+
+
+@op(Example([0.0, 0.0, 2.0], x=_SIGNED))
+def relu(x: Floats) -> Plan:
+    """`max(x, 0)`."""
+    return Plan(x, lambda on: on.activate(x.data, "relu"), apart=True)
+
+
+@op(Example([0.2689414, 0.5, 0.8807971], x=_SIGNED))
+def sigmoid(x: Floats) -> Plan:
+    """`1 / (1 + exp(-x))`."""
+    return Plan(x, lambda on: on.activate(x.data, "sigmoid"), apart=True)
+
+
+@op(Example([-0.7615942, 0.0, 0.9640276], x=_SIGNED))
+def tanh(x: Floats) -> Plan:
+    """The hyperbolic tangent."""
+    return Plan(x, lambda on: on.activate(x.data, "tanh"), apart=True)
+
+
+@op(Example([-0.1, 0.0, 2.0], x=_SIGNED, alpha=0.1))
+def leaky_relu(x: Floats, *, alpha: float = 0.01) -> Plan:
+    """`x` where it is positive, and `alpha * x` elsewhere."""
+    return Plan(x, lambda on: on.xp.where(x.data > 0, x.data, x.data * alpha), apart=True)
+
+
+@op(Example([-0.1586553, 0.0, 1.9544997], x=_SIGNED))
+def gelu(x: Floats, *, approximate: bool = False) -> Plan:
+    """`x` times the standard normal distribution function of `x`, or its tanh approximation."""
+
+    def run(on: Backend) -> Array:
+        z = x.data.reshape(-1)
+        if approximate:
+            odd_part = on.activate(math.sqrt(2 / math.pi) * (z + 0.044715 * z * z * z), "tanh")
+        else:
+            odd_part = on.erf(z * math.sqrt(0.5))
+        out: Array = 0.5 * z * (1 + odd_part)
+        return out.reshape(x.shape)
+
+    return Plan(x, run, apart=True, work=lambda: 500 * math.prod(x.shape))
+
+
+@op(Example([-0.5, 0.0, 0.6666667], x=_SIGNED))
+def softsign(x: Floats) -> Plan:
+    """`x / (1 + |x|)`."""
+    return Plan(x, lambda on: x.data / (1 + abs(x.data)), apart=True)
+
+
+@op(Example([1.0, 0.0, 2.0], x=_SIGNED))
+def absolute(x: Values) -> Plan:
+    """`|x|`."""
+    return Plan(x, lambda on: abs(x.data), apart=True)
+
+
+@op(Example([1.0, 0.0, 4.0], x=_SIGNED))
+def square(x: Values) -> Plan:
+    """`x * x`."""
+    return Plan(x, lambda on: x.data * x.data, apart=True)
+
+
+@op(Example([2.0, 3.0], x=[4.0, 9.0]))
+def sqrt(x: Floats) -> Plan:
+    """The square root."""
+    return Plan(x, lambda on: on.xp.sqrt(x.data), apart=True)
+
+
+@op(Example([0.3678794, 1.0, 7.3890561], x=_SIGNED))
+def exp(x: Floats) -> Plan:
+    """`e` to the power of `x`."""
+    return Plan(x, lambda on: on.xp.exp(x.data), apart=True)
+
+
+@op(Example([0.0, 0.6931472], x=[1.0, 2.0]))
+def log(x: Floats) -> Plan:
+    """The natural logarithm."""
+    return Plan(x, lambda on: on.xp.log(x.data), apart=True)

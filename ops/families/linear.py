@@ -1,0 +1,130 @@
+"""Table look-ups and matrix products."""
+
+import math
+from typing import Annotated
+
+from ..arrays import INT64, Array
+from ..declaration import Example, op, ragged
+from ..errors import InputError
+from ..inputs import Floats, Integers, Weight
+from ..plan import Plan, data_of, expect_below, expect_shape
+from ..primitives import Activation, Reduction
+from ..reference import Backend
+from ..sizes import may_equal, show
+from ..tensor import Tensor
+from .elementwise import broadcast_shapes, joins_by_rows
+
+
+@op(
+    Example(ragged([[3.0, 4.0], [1.0, 2.0]]), x=ragged([[1], [0]]), weight=[[1.0, 2.0], [3.0, 4.0]])
+)
+def embedding(
+    x: Integers, weight: Annotated[Weight, "[V, D]"], *, padding_idx: int | None = None
+) -> Plan:
+    """The row of `weight` for each id. `[T]` and `[T, 1]` both give `[T, D]`.
+
+    Ids equal to `padding_idx`, which counts from the end if negative, give zeros.
+    """
+    blank = _check_ids(x, weight, padding_idx)
+    out = Tensor(weight.dtype, (*_id_shape(x), weight.shape[1]), x.levels)
+    return Plan(
+        out,
+        lambda on: on.gather_rows(weight.data, _flat_ids(x), blank).reshape(out.shape),
+        apart=x.ndim > 0,
+    )
+
+
+@op(public=False)
+def embedding_pool(
+    x: Annotated[Integers, "[T, ...]{1,2}"],
+    weight: Annotated[Weight, "[V, D]"],
+    *,
+    padding_idx: int | None = None,
+    pool_type: Reduction,
+    pad_value: float = 0.0,
+) -> Plan:
+    """`sequence_pool` of an `embedding` of one id a row, without the rows in between."""
+    blank = _check_ids(x, weight, padding_idx)
+    level = x.levels[-1]
+    return Plan(
+        Tensor(weight.dtype, (level.count, weight.shape[1]), x.levels[:-1]),
+        lambda on: on.segment_reduce(weight.data, level, pool_type, pad_value, _flat_ids(x), blank),
+        apart=True,
+        work=lambda: 16 * x.shape[0] * weight.shape[1],
+    )
+
+
+def _check_ids(x: Tensor, weight: Tensor, padding_idx: int | None) -> int:
+    """Refuse ids outside the table, and give the one that stands for zeros (-1 if none does)."""
+    vocabulary = weight.shape[0]
+    expect_below(x, "x", vocabulary, "the rows of the embedding table")
+    if padding_idx is None:
+        return -1
+    if padding_idx < -vocabulary or padding_idx >= vocabulary:
+        problem = f"padding_idx {padding_idx} is out of range for a table of {vocabulary} rows"
+        raise InputError(problem, "attrs.padding_idx")
+    return padding_idx % vocabulary
+
+
+def _id_shape(x: Tensor) -> tuple[int, ...]:
+    shape = x.shape
+    return shape[:-1] if len(shape) > 1 and shape[-1] == 1 else shape
+
+
+def _flat_ids(x: Tensor) -> Array:
+    return x.data.reshape(-1).astype(INT64, copy=False)
+
+
+@op(Example([[5.0, 0.0]], x=[[1.0, 2.0]], weight=[[1.0, -1.0], [2.0, -2.0]], act="relu"))
+def fc(
+    x: Annotated[Floats, "[T, ..., D]"],
+    weight: Annotated[Weight, "[D, M]"],
+    bias: Annotated[Weight, "[M]"] | None = None,
+    *,
+    act: Activation | None = None,
+) -> Plan:
+    """A fully connected layer over the last axis: `act(x @ weight + bias)`."""
+    shape, width = x.shape, weight.shape[1]
+    expect_shape(weight, "weight", (shape[-1], width), "a row for each column of x")
+    expect_shape(bias, "bias", (width,), "one for each column of weight")
+    return Plan(
+        Tensor(x.dtype, (*shape[:-1], width), x.levels),
+        lambda on: on.linear(x.data, on.pack(weight), data_of(bias), act or "identity"),
+        apart=True,
+        prepare=lambda on: on.pack(weight),
+        work=lambda: math.prod(shape) * max(width, 16),
+    )
+
+
+@op(Example([[11.0]], x=[[1.0, 2.0]], y=[[3.0, 4.0]], transpose_y=True))
+def matmul(
+    x: Annotated[Floats, "[..., K]"],
+    y: Annotated[Floats, "[K, ...]"],
+    *,
+    transpose_x: bool = False,
+    transpose_y: bool = False,
+) -> Plan:
+    """NumPy's matrix product. `transpose_x` and `transpose_y` first swap the last two axes."""
+    swap_x, swap_y = transpose_x and x.ndim > 1, transpose_y and y.ndim > 1
+    left = (*x.shape[:-2], x.shape[-1], x.shape[-2]) if swap_x else x.shape
+    right = (*y.shape[:-2], y.shape[-1], y.shape[-2]) if swap_y else y.shape
+    if left[-1] != right[-min(2, y.ndim)]:
+        raise InputError(f"cannot multiply {show(left)} by {show(right)}", "inputs.y")
+    stack = broadcast_shapes(left[:-2], right[:-2])
+    shape = (*stack, *left[-2:-1], *(right[-1:] if y.ndim > 1 else ()))
+    keeps_rows = (
+        x.ndim >= max(2, y.ndim) and not (swap_x and x.ndim == 2) and may_equal(left[0], shape[0])
+    )
+
+    def apart(joined: set[str]) -> bool:
+        if stack:
+            return joins_by_rows({"x": left[:-2], "y": right[:-2]}, stack, joined)
+        return keeps_rows and joined == {"x"}
+
+    def run(on: Backend) -> Array:
+        a = x.data.swapaxes(-1, -2) if swap_x else x.data
+        b = y.data.swapaxes(-1, -2) if swap_y else y.data
+        return a @ b
+
+    out = Tensor(x.dtype, shape, x.levels if keeps_rows else ())
+    return Plan(out, run, apart=apart, work=lambda: 4 * math.prod(shape) * left[-1])

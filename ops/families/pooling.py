@@ -1,0 +1,121 @@
+"""Ops that reduce or normalise each sequence."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+
+from ..arrays import INT32, Array
+from ..declaration import Example, op, ragged
+from ..errors import InputError
+from ..inputs import Floats
+from ..lod import Level
+from ..plan import Plan, expect_shape
+from ..reference import Backend
+from ..sizes import show
+from ..tensor import LoDTensor, Tensor
+
+PoolType = Literal["sum", "average", "sqrt", "max", "first", "last"]
+
+_BATCH = ragged([[1.0, 4.0], [3.0, 2.0]], [[5.0, 6.0]])
+
+
+@op(
+    Example([[4.0, 6.0], [5.0, 6.0]], x=_BATCH, pool_type="sum"),
+    Example(([[3.0, 4.0], [5.0, 6.0]], [[1, 0], [2, 2]]), x=_BATCH, pool_type="max"),
+    outputs=("out", "max_index"),
+    on_request="return_index",
+)
+def sequence_pool(
+    x: Annotated[Floats, "[T, ...]{1,2}"], *, pool_type: PoolType, pad_value: float = 0.0
+) -> Plan:
+    """Reduce each sequence to one row; `sqrt` is the sum over the root of the length.
+
+    An empty sequence gives a row of `pad_value`, and an outer LoD level stays. `max` also gives
+    `max_index`: the row of `x` that holds the first maximum, or -1 for an empty sequence.
+    """
+    level = x.levels[-1]
+    out = Tensor(x.dtype, (level.count, *x.shape[1:]), x.levels[:-1])
+
+    def pool(on: Backend) -> Array:
+        if pool_type == "first" or pool_type == "last":
+            fill = on.asarray(np.full(x.shape[1:], pad_value, x.dtype)) if pad_value else None
+            return on.gather_rows(x.data, _end_rows(level, pool_type), fill=fill)
+        return on.segment_reduce(x.data, level, pool_type, pad_value)
+
+    if pool_type != "max":
+        return Plan((out, None), pool, apart=True)
+    return Plan(
+        (out, Tensor(INT32, out.shape)),
+        lambda on: on.segment_argmax(x.data, level, pad_value),
+        apart=True,
+        batch_wide=("max_index",),
+        run_first=pool,
+    )
+
+
+@op(Example([[1.0, 4.0], [5.0, 6.0]], x=_BATCH))
+def sequence_first_step(x: Annotated[Floats, "[T, ...]{1,2}"]) -> Plan:
+    """The first row of each sequence; zeros for an empty one."""
+    return _pool_one_row(x, "first")
+
+
+@op(Example([[3.0, 2.0], [5.0, 6.0]], x=_BATCH))
+def sequence_last_step(x: Annotated[Floats, "[T, ...]{1,2}"]) -> Plan:
+    """The last row of each sequence; zeros for an empty one."""
+    return _pool_one_row(x, "last")
+
+
+def _pool_one_row(x: Tensor, pool_type: PoolType) -> Plan:
+    plan = sequence_pool.rule(x, pool_type=pool_type)
+    return Plan(plan.results[:1], plan.run, apart=True)
+
+
+def _end_rows(level: Level, end: PoolType) -> Array:
+    """The first or last row of each sequence, or -1 for an empty one."""
+    starts, stops = level.starts, level.stops
+    return np.where(stops > starts, starts if end == "first" else stops - 1, -1)
+
+
+@op(
+    Example(
+        ragged([[0.0, 8.0], [7.0, 0.0]], [[9.0, 1.0]]),
+        x=_BATCH,
+        out_grad=[[7.0, 8.0], [9.0, 1.0]],
+        pool_type="max",
+    )
+)
+def sequence_pool_grad(
+    x: Annotated[Floats, "[T, ...]{1,2}"],
+    out_grad: Annotated[Floats, "[N, ...]"],
+    *,
+    pool_type: PoolType,
+) -> Plan:
+    """The gradient of `sequence_pool` for `x`. On a tie, `max` sends it to the first maximum."""
+    level = x.levels[-1]
+    expect_shape(out_grad, "out_grad", (level.count, *x.shape[1:]), "a row for each sequence of x")
+
+    def run(on: Backend) -> Array:
+        grad, column = out_grad.data, (-1, *[1] * (x.ndim - 1))
+        if pool_type == "first" or pool_type == "last":
+            sources = np.full(level.total + 1, -1)  # the spare entry takes the empty sequences
+            sources[_end_rows(level, pool_type)] = np.arange(level.count)
+            return on.gather_rows(grad, sources[:-1])
+        if pool_type == "max":
+            winners = on.segment_broadcast(on.segment_argmax(x.data, level)[1], level)
+            picked = winners == on.xp.arange(level.total, dtype=INT32).reshape(column)
+            routed: Array = on.xp.where(picked, on.segment_broadcast(grad, level), 0)
+            return routed
+        if pool_type != "sum":
+            divisors = level.lengths if pool_type == "average" else np.sqrt(level.lengths)
+            grad = grad / on.asarray(divisors.astype(x.dtype).reshape(column))
+        return on.segment_broadcast(grad, level)
+
+    return Plan(x, run, apart=True)
+
+
+@op(Example(LoDTensor([0.5, 0.5, 1.0], lengths=[2, 1]), x=ragged([3.0, 3.0], [7.0])))
+def sequence_softmax(x: Annotated[Floats, "[T, ...]{1,2}"]) -> Plan:
+    """Softmax within each sequence of `x [T]` or `x [T, 1]`."""
+    if x.ndim > 2 or (x.ndim == 2 and x.shape[1] != 1):
+        raise InputError(f"x must be [T] or [T, 1], got shape {show(x.shape)}", "inputs.x")
+    return Plan(x, lambda on: on.segment_softmax(x.data, x.levels[-1]), apart=True)

@@ -1,0 +1,131 @@
+"""Reductions and normalisations along axes. The LoD stays unless axis 0 is reduced."""
+
+import math
+from collections.abc import Callable
+from typing import Annotated
+
+from ..arrays import FLOAT64, FLOATS, INT64, Array
+from ..declaration import Example, op
+from ..errors import InputError
+from ..inputs import Floats, Values, Weight
+from ..plan import Plan, expect_shape, resolve_axes, resolve_axis
+from ..reference import Backend
+from ..sizes import Shape, show
+from ..tensor import Tensor
+from .elementwise import joins_by_rows
+from .shapes import PerAxis
+
+_MATRIX = [[1.0, 3.0], [6.0, 2.0]]
+
+
+def _reduction(
+    x: Tensor,
+    axes: list[int] | None,
+    keepdims: bool,
+    reduce: Callable[[Array, Shape], Array],
+    needs_values: bool = False,
+) -> Plan:
+    reduced = tuple(range(x.ndim)) if axes is None else resolve_axes(axes, x.ndim)
+    if needs_values and any(x.shape[axis] == 0 for axis in reduced):
+        raise InputError(f"x {show(x.shape)} has nothing to choose from along the axes", "inputs.x")
+    sizes = [1 if axis in reduced else size for axis, size in enumerate(x.shape)]
+    shape = tuple(size for axis, size in enumerate(sizes) if keepdims or axis not in reduced)
+    out = Tensor(x.dtype, shape, () if 0 in reduced else x.levels)
+    return Plan(out, lambda on: reduce(x.data, reduced).reshape(shape), apart=0 not in reduced)
+
+
+def _precise_sum(x: Array, axes: Shape) -> Array:
+    """Floats are added in float64: NumPy adds along an outer axis naively, and float32 drifts."""
+    total: Array = x.sum(axes, dtype=FLOAT64 if x.dtype in FLOATS else x.dtype, keepdims=True)
+    return total
+
+
+def _mean(x: Array, axes: Shape) -> Array:
+    return (_precise_sum(x, axes) / math.prod(x.shape[axis] for axis in axes)).astype(x.dtype)
+
+
+@op(Example([4.0, 8.0], x=_MATRIX, axes=[1]))
+def reduce_sum(x: Values, *, axes: PerAxis | None = None, keepdims: bool = False) -> Plan:
+    """The sum over `axes`, by default all."""
+    return _reduction(x, axes, keepdims, lambda a, over: _precise_sum(a, over).astype(a.dtype))
+
+
+@op(Example([2.0, 4.0], x=_MATRIX, axes=[1]))
+def reduce_mean(x: Floats, *, axes: PerAxis | None = None, keepdims: bool = False) -> Plan:
+    """The mean over `axes`, by default all."""
+    return _reduction(x, axes, keepdims, _mean)
+
+
+@op(Example([3.0, 6.0], x=_MATRIX, axes=[1]))
+def reduce_max(x: Values, *, axes: PerAxis | None = None, keepdims: bool = False) -> Plan:
+    """The maximum over `axes`, by default all."""
+    return _reduction(x, axes, keepdims, lambda a, over: a.max(over), needs_values=True)
+
+
+@op(Example([1.0, 2.0], x=_MATRIX, axes=[1]))
+def reduce_min(x: Values, *, axes: PerAxis | None = None, keepdims: bool = False) -> Plan:
+    """The minimum over `axes`, by default all."""
+    return _reduction(x, axes, keepdims, lambda a, over: a.min(over), needs_values=True)
+
+
+@op(Example([1, 0], x=_MATRIX, axis=1))
+def argmax(x: Annotated[Values, "[T, ...]"], *, axis: int = -1, keepdims: bool = False) -> Plan:
+    """The position of the first maximum along `axis`, as int64 and without a LoD."""
+    axis = resolve_axis(axis, x.ndim)
+    plan = _reduction(x, [axis], keepdims, lambda a, _: a.argmax(axis), needs_values=True)
+    assert isinstance(plan.outputs, Tensor)
+    return Plan(Tensor(INT64, plan.outputs.shape), plan.run, apart=plan.apart)
+
+
+@op(Example([[0.5, 0.5]], x=[[3.0, 3.0]]))
+def softmax(x: Annotated[Floats, "[T, ...]"], *, axis: int = -1) -> Plan:
+    """`exp(x)`, scaled to add up to 1 along `axis`."""
+    axis = resolve_axis(axis, x.ndim)
+    return Plan(x, lambda on: on.softmax(x.data, axis), apart=axis > 0)
+
+
+@op(Example([[-1.0, 1.0], [1.0, -1.0]], x=_MATRIX, epsilon=0.0))
+def layer_norm(
+    x: Annotated[Floats, "[T, ...]"],
+    weight: Weight | None = None,
+    bias: Weight | None = None,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+) -> Plan:
+    """`(x - mean) / sqrt(variance + epsilon) * weight + bias`, over the axes from `axis` on."""
+    axes = tuple(range(resolve_axis(axis, x.ndim), x.ndim))
+    for name, factor in (("weight", weight), ("bias", bias)):
+        expect_shape(factor, name, x.shape[axes[0] :], "that of the normalised axes")
+
+    def run(on: Backend) -> Array:
+        out = x.data - _mean(x.data, axes)
+        out /= on.xp.sqrt(_mean(out * out, axes) + epsilon)
+        if weight is not None:
+            out *= weight.data
+        if bias is not None:
+            out += bias.data
+        return out
+
+    return Plan(x, run, apart=axes[0] > 0)
+
+
+@op(Example([[1.0], [0.6]], x=[[2.0, 0.0], [3.0, 4.0]], y=[[1.0, 0.0]]))
+def cos_sim(x: Annotated[Floats, "[N, ...]"], y: Annotated[Floats, "[N, ...]"]) -> Plan:
+    """The cosine of the angle between each row of `x` and that of `y`, which may have one row."""
+    rows = x.shape[0]
+    expect_shape(y, "y", (1 if y.shape[0] == 1 else rows, *x.shape[1:]), "that of x, or one row")
+
+    def run(on: Backend) -> Array:
+        a, b = (each.data.reshape(each.shape[0], math.prod(each.shape[1:])) for each in (x, y))
+        norms = on.xp.sqrt((a * a).sum(1, keepdims=True)) * on.xp.sqrt(
+            (b * b).sum(1, keepdims=True)
+        )
+        cosines: Array = (a * b).sum(1, keepdims=True) / norms
+        return cosines
+
+    return Plan(
+        Tensor(x.dtype, (rows, 1), x.levels),
+        run,
+        apart=lambda joined: joins_by_rows({"x": x.shape, "y": y.shape}, x.shape, joined),
+    )

@@ -1,0 +1,204 @@
+"""How an op declares its tensor inputs, and the checks that follow from the declaration.
+
+An input is annotated with what it holds and, optionally, its form:
+
+    x: Annotated[Floats, "[T, D]{1}"]       rank 2, with exactly one LoD level
+    x: Annotated[Values, "[T, ...]{1,2}"]   rank 1 or more, with one or two levels
+    ids: Annotated[Integers, "[T, 1]"]      one column; a LoD is allowed but not needed
+    bias: Weight | None = None              optional
+    x: list[Floats]                         any number of tensors
+"""
+
+import re
+import types
+import typing
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from .arrays import DTYPES, FLOAT32, FLOATS, INT64, INTEGERS, MAX_RANK, DType, as_array, is_typed
+from .errors import InputError, quote
+from .sizes import show
+from .tensor import LoDTensor, Tensor
+
+
+@dataclass(frozen=True, slots=True)
+class Holds:
+    dtypes: frozenset[DType]
+    shares_dtype: bool = False  # with the op's other inputs that say so
+    is_weight: bool = False  # the same for every sequence of a batch
+
+
+Floats = Annotated[Tensor, Holds(FLOATS, shares_dtype=True)]
+Weight = Annotated[Tensor, Holds(FLOATS, shares_dtype=True, is_weight=True)]
+Values = Annotated[Tensor, Holds(DTYPES, shares_dtype=True)]
+FillValues = Annotated[Tensor, Holds(DTYPES, shares_dtype=True, is_weight=True)]
+Integers = Annotated[Tensor, Holds(INTEGERS)]
+Layout = Annotated[Tensor, Holds(DTYPES)]  # for an input of which the LoD is what matters
+
+_FORM = re.compile(r"\[(?P<axes>.*)\](?:\{(?P<levels>[\d,]+)\})?")
+
+
+@dataclass(frozen=True, slots=True)
+class InputSlot:
+    """One tensor parameter of an op."""
+
+    name: str
+    holds: Holds
+    form: str
+    optional: bool
+    variadic: bool
+    ranks: range
+    fixed_sizes: tuple[tuple[int, int], ...]  # (axis, size)
+    lod_levels: tuple[int, ...]  # empty if any number will do
+
+    @classmethod
+    def from_annotation(cls, name: str, annotation: Any) -> "InputSlot":
+        optional = typing.get_origin(annotation) in (typing.Union, types.UnionType)
+        if optional:
+            annotation = typing.get_args(annotation)[0]
+        variadic = typing.get_origin(annotation) is list
+        if variadic:
+            annotation = typing.get_args(annotation)[0]
+        notes: tuple[Any, ...] = getattr(annotation, "__metadata__", ())
+        form = notes[1] if len(notes) > 1 else "[...]"
+        if not notes or not isinstance(notes[0], Holds) or not (match := _FORM.fullmatch(form)):
+            raise TypeError(
+                f'annotate input {name} like Floats or Annotated[Floats, "[T, D]{{1}}"]'
+            )
+        axes = match["axes"].split(", ")
+        ranks = (
+            range(len(axes) - 1, MAX_RANK + 1) if "..." in axes else range(len(axes), len(axes) + 1)
+        )
+        fixed = tuple((axis, int(size)) for axis, size in enumerate(axes) if size.isdigit())
+        levels = tuple(map(int, match["levels"].split(","))) if match["levels"] else ()
+        return cls(name, notes[0], form, optional, variadic, ranks, fixed, levels)
+
+    def check(self, tensor: Tensor) -> None:
+        """Refuse a tensor whose dtype, rank or LoD contradicts the declaration."""
+        shape = tensor.shape
+        if tensor.dtype not in self.holds.dtypes:
+            taken = " or ".join(sorted(dtype.name for dtype in self.holds.dtypes))
+            raise self._error(f"must be {taken}, got {tensor.dtype}", ".dtype")
+        if self.lod_levels and len(tensor.levels) not in self.lod_levels:
+            wanted = " or ".join(map(str, self.lod_levels))
+            got = (
+                f"has {tensor.lod_level}"
+                if tensor.levels
+                else "has no LoD: give `lod` or `lengths`"
+            )
+            raise self._error(f"needs {wanted} LoD level(s), but {got}", ".lod")
+        if len(shape) not in self.ranks:
+            rank = f"{self.ranks[0]}{' or more' if len(self.ranks) > 1 else ''}"
+            raise self._error(f"must be {self._axes}, of rank {rank}; got shape {show(shape)}")
+        for axis, size in self.fixed_sizes:
+            if shape[axis] != size:
+                raise self._error(f"must be {self._axes}, got shape {show(shape)}")
+
+    @property
+    def _axes(self) -> str:
+        return self.form.partition("{")[0]
+
+    def _error(self, problem: str, part: str = "") -> InputError:
+        return InputError(f"{self.name} {problem}", f"inputs.{self.name}{part}")
+
+
+# What fills a slot: a tensor, a list of them, or None for an optional input left out.
+Argument = Any
+
+
+def tensors_in(
+    slots: Sequence[InputSlot], arguments: Sequence[Argument]
+) -> list[tuple[InputSlot, Any]]:
+    """Each tensor among the arguments, beside its slot."""
+    found = []
+    for slot, argument in zip(slots, arguments, strict=True):
+        if argument is not None:
+            found += [(slot, each) for each in argument] if slot.variadic else [(slot, argument)]
+    return found
+
+
+def check_arguments(slots: Sequence[InputSlot], arguments: Sequence[Argument]) -> None:
+    leader: InputSlot | None = None
+    dtype = None
+    for slot, argument in zip(slots, arguments):  # noqa: B905  (the keyword costs 0.2 us a call)
+        if argument is None:
+            if not slot.optional:
+                raise InputError(f"the input {slot.name} is required", f"inputs.{slot.name}")
+            continue
+        if slot.variadic and not argument:
+            raise InputError(f"{slot.name} needs at least one tensor", f"inputs.{slot.name}")
+        for tensor in argument if slot.variadic else (argument,):
+            slot.check(tensor)
+            if not slot.holds.shares_dtype:
+                continue
+            if leader is None:
+                leader, dtype = slot, tensor.dtype
+            elif tensor.dtype != dtype:
+                raise InputError(
+                    f"{slot.name} is {tensor.dtype} but {leader.name} is {dtype}; "
+                    "they must share a dtype",
+                    f"inputs.{slot.name}.dtype",
+                )
+
+
+def default_dtypes(
+    slots: Sequence[InputSlot], stated: Mapping[str, DType], fractional: set[str]
+) -> dict[str, DType]:
+    """The dtype for each input that does not state one.
+
+    `stated` has the dtypes that some inputs do state. `fractional` names the others that hold a
+    number not written as an integer, or no number at all. Inputs that share a dtype decide
+    together, so that `[0]` can pad floats.
+    """
+    sharing = [slot.name for slot in slots if slot.holds.shares_dtype]
+    shared = next((stated[name] for name in sharing if name in stated), None)
+    defaults = {}
+    for slot in slots:
+        peers = sharing if slot.holds.shares_dtype else [slot.name]
+        if slot.holds.shares_dtype and shared is not None and shared in slot.holds.dtypes:
+            defaults[slot.name] = shared
+        elif slot.holds.dtypes == DTYPES:
+            defaults[slot.name] = INT64 if fractional.isdisjoint(peers) else FLOAT32
+        else:
+            defaults[slot.name] = INT64 if slot.holds.dtypes == INTEGERS else FLOAT32
+    return defaults
+
+
+def as_arguments(slots: Sequence[InputSlot], given: Sequence[Any]) -> list[Argument]:
+    """Python values as tensors. Lists of numbers take the dtype that the op calls for."""
+    for slot, value in zip(slots, given, strict=True):
+        if slot.variadic and not isinstance(value, list | tuple | None):
+            problem = f"{slot.name} is a list of tensors, got {quote(value)}"
+            raise InputError(problem, f"inputs.{slot.name}")
+
+    def as_tensor(slot: InputSlot, value: Any, dtype: DType | None = None) -> Tensor:
+        try:
+            return value if isinstance(value, Tensor) else LoDTensor.trusted(as_array(value, dtype))
+        except InputError as error:
+            raise error.within(f"inputs.{slot.name}") from None
+
+    values = tensors_in(slots, given)
+    defaults: dict[str, DType] = {}
+    if untyped := [(slot, value) for slot, value in values if not is_typed(value)]:
+        stated = {
+            slot.name: as_tensor(slot, value).dtype for slot, value in values if is_typed(value)
+        }
+        fractional = {
+            slot.name for slot, value in untyped if as_tensor(slot, value).dtype in FLOATS
+        }
+        defaults = default_dtypes(slots, stated, fractional)
+
+    def typed(slot: InputSlot, value: Any) -> Tensor:
+        return as_tensor(
+            slot, value, None if not defaults or is_typed(value) else defaults[slot.name]
+        )
+
+    return [
+        None
+        if value is None
+        else [typed(slot, each) for each in value]
+        if slot.variadic
+        else typed(slot, value)
+        for slot, value in zip(slots, given, strict=True)
+    ]

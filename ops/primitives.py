@@ -1,0 +1,65 @@
+"""The words in which ops describe their work to a back end."""
+
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from .arrays import Array
+
+Activation = Literal["identity", "sigmoid", "tanh", "relu"]
+Reduction = Literal["sum", "average", "sqrt", "max"]
+
+# A matrix in whatever form a back end's `pack` gives it.
+Packed = Any
+
+
+class Windows(NamedTuple):
+    """`count` windows over positions `0 .. length - 1`.
+
+    Window `j` starts at `j * stride - before` and has `size` positions, of which only those inside
+    the range hold values. A `size` of 0 means adaptive windows, which share out the whole range.
+    """
+
+    length: int
+    count: int  # type: ignore[assignment]
+    size: int = 0
+    stride: int = 0
+    before: int = 0
+    # An average counts the padding below this position too; 0 counts values only.
+    padded_stop: int = 0
+
+    def bounds(self) -> tuple[Array, Array, Array]:
+        """Each window's first position, the position after its last, and an average's divisor."""
+        j = np.arange(self.count)
+        if not self.size:
+            starts, stops = j * self.length // self.count, -(-(j + 1) * self.length // self.count)
+            return starts, stops, stops - starts
+        first = j * self.stride - self.before
+        starts, stops = np.maximum(first, 0), np.minimum(first + self.size, self.length)
+        if self.padded_stop:
+            return starts, stops, np.minimum(first + self.size, self.padded_stop) - first
+        return starts, stops, stops - starts
+
+
+class LSTMCell(NamedTuple):
+    """An LSTM whose gates come in the order candidate, input, forget, output."""
+
+    weight: Packed  # [H, 4H]
+    bias: Array  # [1, 4H]; or [1, 7H], ending in the input, forget and output peepholes
+    use_peepholes: bool
+    gate_activation: Activation
+    cell_activation: Activation
+    candidate_activation: Activation
+
+
+class GRUCell(NamedTuple):
+    """A GRU whose gates come in the order update, reset, candidate."""
+
+    gate_weight: Packed  # [H, 2H]
+    candidate_weight: Packed  # [H, H]
+    bias: Array | None  # [1, 3H]
+    origin_mode: bool  # the update gate keeps the old state, where it otherwise admits the new
+    reset_after: bool  # the reset gate scales the candidate's product, not the state going into it
+    recurrent_bias: Array | None  # [1, H], added to that product
+    gate_activation: Activation
+    candidate_activation: Activation

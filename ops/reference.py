@@ -1,0 +1,317 @@
+"""The primitives that ops are made of, in plain NumPy: the definition that other back ends meet."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+from types import ModuleType
+
+import numpy as np
+
+from .arrays import INT32, INT64, Array
+from .lod import Level
+from .primitives import Activation, GRUCell, LSTMCell, Packed, Reduction, Windows
+from .tensor import Constant, LoDTensor, Tensor
+
+Progress = Callable[[str, int, int], None]  # a kernel's name, how many are done, of how many
+
+
+class Backend:
+    """The `numpy` back end, and the base of the others.
+
+    Primitives check nothing: their arrays are contiguous, on this back end, and have passed an
+    op's rule. They never write to an argument. Offsets stay on the host.
+    """
+
+    name = "numpy"
+    on_host = True
+    xp: ModuleType = np  # the array library, for the dense ops that need no primitive
+
+    # Moving data
+
+    def warm_up(self, progress: Progress | None = None) -> None:
+        """Make every kernel ready, calling `progress` before each one that must be compiled."""
+
+    def upload(self, tensors: Sequence[LoDTensor]) -> list[LoDTensor]:
+        return list(tensors)
+
+    def download(self, tensors: Sequence[LoDTensor]) -> list[LoDTensor]:
+        return list(tensors)
+
+    def keep(self, weight: Constant) -> Constant:
+        """A model's weight, placed on this back end for good."""
+        return weight
+
+    def asarray(self, host: Array) -> Array:
+        """A host array that an op worked out from offsets or attributes, placed here."""
+        return host
+
+    def pack(self, weight: Tensor, start: int = 0, shape: tuple[int, int] | None = None) -> Packed:
+        """A matrix made ready for products: `weight`, or the one stored in it from flat `start`."""
+        if shape is None:
+            return weight.data
+        return weight.data.reshape(-1)[start : start + shape[0] * shape[1]].reshape(shape)
+
+    # Rows and segments
+
+    def gather_rows(
+        self, x: Array, index: Array, blank: int = -1, fill: Array | None = None
+    ) -> Array:
+        """`x[index]`, with the row `fill` (or zeros) where the index is `blank`.
+
+        `index` is a vector of int64, on the host or on this back end.
+        """
+        out = np.zeros((len(index), *x.shape[1:]), x.dtype)
+        found = index != blank
+        out[found] = x[index[found]]
+        if fill is not None:
+            out[~found] = fill
+        return out
+
+    def concatenate(self, arrays: Sequence[Array], axis: int) -> Array:
+        joined: Array = self.xp.concatenate(arrays, axis)
+        return joined
+
+    def segment_broadcast(self, x: Array, level: Level) -> Array:
+        """Row `i` of `x`, once for each item of sequence `i`."""
+        return level.spread(x)
+
+    def segment_reduce(
+        self,
+        x: Array,
+        level: Level,
+        how: Reduction,
+        empty: float = 0.0,
+        index: Array | None = None,
+        blank: int = -1,
+    ) -> Array:
+        """One row for each sequence of `x`, or of `gather_rows(x, index, blank)` given an index."""
+        if index is not None:
+            x = self.gather_rows(x, index, blank)
+        out = np.full((level.count, *x.shape[1:]), empty, x.dtype)
+        for sequence, rows in _filled(level):
+            if how == "max":
+                out[sequence] = x[rows].max(axis=0)
+            else:
+                length = rows.stop - rows.start
+                divisor = {"sum": 1, "average": length, "sqrt": math.sqrt(length)}[how]
+                out[sequence] = x[rows].sum(axis=0, dtype=np.float64) / divisor
+        return out
+
+    def segment_argmax(self, x: Array, level: Level, empty: float = 0.0) -> tuple[Array, Array]:
+        """Each sequence's maximum, and the row of its first occurrence (int32, -1 if empty)."""
+        index = np.full((level.count, *x.shape[1:]), -1, INT32)
+        for sequence, rows in _filled(level):
+            index[sequence] = rows.start + x[rows].argmax(axis=0)
+        return self.segment_reduce(x, level, "max", empty), index
+
+    def segment_softmax(self, x: Array, level: Level) -> Array:
+        """Softmax within each sequence; `x` has one number a row."""
+        out = np.empty_like(x)
+        for _, rows in _filled(level):
+            out[rows] = self.softmax(x[rows], axis=0)
+        return out
+
+    def segment_scatter_add(self, x: Array, level: Level, columns: Array, updates: Array) -> Array:
+        """`x` with each update of sequence `i` added, in order, at row `i` and its column."""
+        out = x.copy()
+        np.add.at(out, (level.spread(np.arange(level.count)), columns), updates)
+        return out
+
+    # Windows
+
+    def window_reduce(self, x: Array, windows: Windows, how: Reduction) -> Array:
+        """The "average" or "max" of each window along axis 1 of `x [outer, length, inner]`."""
+        out = np.empty((x.shape[0], windows.count, x.shape[2]), x.dtype)
+        for j, (start, stop, divisor) in enumerate(zip(*windows.bounds(), strict=True)):
+            window = x[:, start:stop]
+            out[:, j] = window.max(1) if how == "max" else window.sum(1, dtype=np.float64) / divisor
+        return out
+
+    def window_argmax(self, x: Array, windows: Windows) -> tuple[Array, Array]:
+        """Each window's maximum, and the position of its first occurrence (int32)."""
+        index = np.empty((x.shape[0], windows.count, x.shape[2]), INT32)
+        for j, (start, stop, _) in enumerate(zip(*windows.bounds(), strict=True)):
+            index[:, j] = start + x[:, start:stop].argmax(axis=1)
+        return self.window_reduce(x, windows, "max"), index
+
+    def context_linear(
+        self,
+        x: Array,
+        level: Level,
+        first: int,
+        size: int,
+        weight: Packed,
+        bias: Array | None,
+        act: Activation,
+    ) -> Array:
+        """`linear` of rows `t + first` onwards, `size` of them side by side, for each row `t`."""
+        width = x.shape[1]
+        out = np.zeros((len(x), weight.shape[1]), x.dtype)
+        for j in range(size):
+            out += self.gather_rows(x, neighbours(level, first + j)) @ weight[j * width :][:width]
+        return self.activate(out if bias is None else out + bias, act)
+
+    def lookahead(self, x: Array, level: Level, weight: Array, act: Activation) -> Array:
+        """For each row `t`, the sum of `x[t + j] * weight[j]` over the rows of its sequence."""
+        out = np.zeros_like(x)
+        for j in range(min(len(weight), level.longest)):
+            ahead = neighbours(level, j)
+            out[ahead >= 0] += x[ahead[ahead >= 0]] * weight[j]
+        return self.activate(out, act)
+
+    # Dense
+
+    def linear(
+        self, x: Array, weight: Packed, bias: Array | None = None, act: Activation = "identity"
+    ) -> Array:
+        """`act(x @ weight + bias)` for `x [..., D]`."""
+        out = x @ weight
+        return self.activate(out if bias is None else out + bias.reshape(-1), act)
+
+    def activate(self, x: Array, act: Activation) -> Array:
+        if act == "sigmoid":
+            x = 1 / (1 + np.exp(-x))
+        elif act == "tanh":
+            x = np.tanh(x)
+        elif act == "relu":
+            x = np.maximum(x, 0)
+        return x
+
+    def erf(self, x: Array) -> Array:
+        return np.fromiter(map(math.erf, x.flat), x.dtype, x.size).reshape(x.shape)
+
+    def softmax(self, x: Array, axis: int) -> Array:
+        if not x.size:
+            return x
+        weights: Array = self.xp.exp(x - x.max(axis=axis, keepdims=True))
+        weights /= weights.sum(axis=axis, keepdims=True, dtype=np.float64).astype(x.dtype)
+        return weights
+
+    # Recurrences
+
+    def lstm_gates(self, gates: Array, cell_prev: Array, forget_bias: float) -> tuple[Array, Array]:
+        """The new hidden and cell states, from the gates input, forget, output and candidate."""
+        i, f, o, g = np.split(gates, 4, axis=1)
+        cell = self.activate(f + forget_bias, "sigmoid") * cell_prev
+        cell += self.activate(i, "sigmoid") * np.tanh(g)
+        return self.activate(o, "sigmoid") * np.tanh(cell), cell
+
+    def lstm(
+        self,
+        x: Array,
+        level: Level,
+        cell: LSTMCell,
+        h_0: Array | None,
+        c_0: Array | None,
+        reverse: bool,
+        want_cells: bool,
+    ) -> tuple[Array, Array | None]:
+        """The hidden state, and if wanted the cell state, after each row of `x [T, 4H]`."""
+        width = x.shape[1] // 4
+        bias, peepholes = np.split(cell.bias[0], [4 * width])
+        hiddens, cells = np.empty((2, len(x), width), x.dtype)
+        h, c = (
+            np.zeros((level.count, width), x.dtype) if s is None else s.copy() for s in (h_0, c_0)
+        )
+        for live, rows in _steps(level, reverse):
+            g, i, f, o = np.split(x[rows] + h[live] @ cell.weight + bias, 4, axis=1)
+            if cell.use_peepholes:
+                i = i + peepholes[:width] * c[live]
+                f = f + peepholes[width : 2 * width] * c[live]
+            admitted = self.activate(g, cell.candidate_activation) * self.activate(
+                i, cell.gate_activation
+            )
+            cells[rows] = c[live] = admitted + c[live] * self.activate(f, cell.gate_activation)
+            if cell.use_peepholes:
+                o = o + peepholes[2 * width :] * c[live]
+            shown = self.activate(c[live], cell.cell_activation)
+            hiddens[rows] = h[live] = self.activate(o, cell.gate_activation) * shown
+        return hiddens, cells if want_cells else None
+
+    def gru_step(self, x: Array, h: Array, cell: GRUCell) -> tuple[Array, Array, Array]:
+        """One step from `x [B, 3H]`: the new state, the reset old state, and the three gates."""
+        width = h.shape[1]
+        x = x if cell.bias is None else x + cell.bias
+        gates = self.activate(
+            x[:, : 2 * width] + self.linear(h, cell.gate_weight), cell.gate_activation
+        )
+        update, reset = gates[:, :width], gates[:, width:]
+        reset_h = reset * h
+        if cell.reset_after:
+            recalled = reset * self.linear(h, cell.candidate_weight, cell.recurrent_bias)
+        else:
+            recalled = self.linear(reset_h, cell.candidate_weight, cell.recurrent_bias)
+        candidate = self.activate(x[:, 2 * width :] + recalled, cell.candidate_activation)
+        gated, rest = (h, candidate) if cell.origin_mode else (candidate, h)
+        return (
+            update * gated + (1 - update) * rest,
+            reset_h,
+            self.concatenate([gates, candidate], 1),
+        )
+
+    def gru(self, x: Array, level: Level, cell: GRUCell, h_0: Array | None, reverse: bool) -> Array:
+        """The hidden state after each row of `x [T, 3H]`."""
+        width = x.shape[1] // 3
+        hiddens = np.empty((len(x), width), x.dtype)
+        h = np.zeros((level.count, width), x.dtype) if h_0 is None else h_0.copy()
+        for live, rows in _steps(level, reverse):
+            hiddens[rows] = h[live] = self.gru_step(x[rows], h[live], cell)[0]
+        return hiddens
+
+    # Dynamic programmes
+
+    def viterbi(self, emissions: Array, level: Level, transition: Array) -> Array:
+        """The best tag for each row, as int64 `[T, 1]`. Ties go to the lowest tag."""
+        first, last, step = transition[0], transition[1], transition[2:]
+        path = np.empty((len(emissions), 1), INT64)
+        predecessors = np.empty(emissions.shape, INT32)
+        for _, rows in _filled(level):
+            scores = first + emissions[rows.start]
+            for t in range(rows.start + 1, rows.stop):
+                candidates = scores[:, None] + step
+                predecessors[t] = candidates.argmax(axis=0)
+                scores = candidates.max(axis=0) + emissions[t]
+            path[rows.stop - 1] = (scores + last).argmax()
+            for t in range(rows.stop - 1, rows.start, -1):
+                path[t - 1] = predecessors[t, path[t]]
+        return path
+
+    def edit_distance(self, x: Array, x_level: Level, y: Array, y_level: Level) -> Array:
+        """The Levenshtein distance (int64) between each pair of sequences in two int64 vectors."""
+        distances = np.empty(x_level.count, INT64)
+        pairs = zip(np.split(x, x_level.stops[:-1]), np.split(y, y_level.stops[:-1]), strict=True)
+        for sequence, pair in enumerate(pairs):
+            shorter, longer = sorted(pair, key=len)
+            costs = positions = np.arange(len(longer) + 1)
+            for token in shorter:
+                edited = np.minimum(costs[1:] + 1, costs[:-1] + (longer != token))
+                costs = np.concatenate([costs[:1] + 1, edited])
+                costs = np.minimum.accumulate(costs - positions) + positions  # insertions
+            distances[sequence] = costs[-1]
+        return distances
+
+
+def neighbours(level: Level, shift: int | Array) -> Array:
+    """For each row `t`, row `t + shift`, or -1 if that is outside its sequence.
+
+    A vector of shifts gives a column for each.
+    """
+    rows = np.add.outer(shift, np.arange(level.total))
+    inside = (rows >= level.spread(level.starts)) & (rows < level.spread(level.stops))
+    return np.where(inside, rows, -1).T
+
+
+def _filled(level: Level) -> Iterator[tuple[int, slice]]:
+    """The number and the rows of each sequence that has any."""
+    for sequence, (start, stop) in enumerate(pairwise(level.offsets.tolist())):
+        if stop > start:
+            yield sequence, slice(start, stop)
+
+
+def _steps(level: Level, reverse: bool) -> Iterator[tuple[Array, Array]]:
+    """For each time step, the sequences that have not ended and the row that each one reads."""
+    lengths = level.lengths
+    live = np.arange(level.count)
+    for step in range(level.longest):
+        live = live[lengths[live] > step]
+        yield live, level.stops[live] - 1 - step if reverse else level.starts[live] + step

@@ -1,0 +1,241 @@
+"""`LoDTensor`, and `Tensor`: what is known of one before its values are."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from itertools import pairwise
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .arrays import Array, DType, as_array, as_dtype, is_typed
+from .errors import InputError, quote
+from .lod import Level, Levels, parse_lengths, parse_lod
+from .sizes import FREE, Shape, all_known, show
+
+Derived = TypeVar("Derived")
+
+
+class Tensor:
+    """A dtype, a shape and LoD levels. Sizes may be `FREE`, and levels unknown."""
+
+    __slots__ = ("_dtype", "_levels", "_shape")
+
+    def __init__(self, dtype: DType, shape: Shape, levels: Levels = ()) -> None:
+        self._dtype = dtype
+        self._shape = shape
+        self._levels = levels
+
+    @staticmethod
+    def declare(dtype: DTypeLike, shape: Iterable[int | None], lod_level: int = 0) -> "Tensor":
+        """A model's input as people write it, with None (or -1) for a free size."""
+        sizes = tuple(
+            FREE if size is None or size is FREE or size == -1 else size for size in shape
+        )
+        if not all(isinstance(size, int) and not size < 0 for size in sizes):
+            raise InputError(f"sizes are whole numbers or None, got {quote(list(sizes))}", "shape")
+        if not 0 <= lod_level <= 16:
+            raise InputError(f"lod_level is from 0 to 16, got {quote(lod_level)}", "lod_level")
+        if lod_level and not sizes:
+            raise InputError("a tensor with a LoD needs at least one axis", "shape")
+        return Tensor(as_dtype(dtype), sizes, tuple(Level.unknown() for _ in range(lod_level)))
+
+    @property
+    def dtype(self) -> DType:
+        return self._dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self._shape
+
+    @property
+    def levels(self) -> Levels:
+        """The LoD, outermost level first."""
+        return self._levels
+
+    @property
+    def ndim(self) -> int:
+        return len(self._shape)
+
+    @property
+    def lod_level(self) -> int:
+        return len(self._levels)
+
+    @property
+    def declared_shape(self) -> list[int | None]:
+        """The shape with None for each free size."""
+        return [None if size is FREE else size for size in self._shape]
+
+    @property
+    def is_sized(self) -> bool:
+        """Whether every size and every offset is known."""
+        return all_known(self._shape) and all(level.known for level in self._levels)
+
+    @property
+    def data(self) -> Array:
+        raise InputError("a symbolic tensor has no data until its model runs")
+
+    @property
+    def values(self) -> Array | None:
+        """The data in host memory if there is any yet, for rules that depend on values."""
+        return None
+
+    def without_values(self) -> "Tensor":
+        """A rule may give an input as the pattern of its output; this keeps the pattern alone."""
+        return Tensor(self._dtype, self._shape, self._levels)
+
+    def derive(self, key: Hashable, make: Callable[[Array], Derived]) -> Derived:
+        """`make(self.data)`, which a `Constant` works out only once for each `key`."""
+        return make(self.data)
+
+    def __repr__(self) -> str:
+        ragged = f", lod_level={self.lod_level}" if self._levels else ""
+        return f"{type(self).__name__}({self._dtype}{show(self._shape)}{ragged})"
+
+
+class LoDTensor(Tensor):
+    """A batch of sequences as one flat array plus offsets, checked once when it is made.
+
+        LoDTensor(array, lod=[[0, 2, 5]])       # offsets, outermost level first
+        LoDTensor(array, lengths=[[2, 3]])      # the same batch
+        LoDTensor(array)                        # dense: no LoD
+
+    The array is shared, not copied, if it is contiguous and float32, float64, int32 or int64.
+    """
+
+    __slots__ = ("_data",)
+
+    def __init__(
+        self, data: Any, lod: Any = None, *, lengths: Any = None, dtype: DTypeLike | None = None
+    ) -> None:
+        if lod is not None and lengths is not None:
+            raise InputError("give `lod` (offsets) or `lengths`, not both", "lod")
+        levels: Levels = ()
+        if isinstance(data, LoDTensor):
+            data, levels = data.data, data.levels
+        # A view of our own keeps its shape if the caller reshapes theirs in place.
+        array = as_array(data, dtype).view()
+        rows = len(array) if array.ndim else 0
+        if lod is not None:
+            levels = parse_lod(lod, rows)
+        elif lengths is not None:
+            levels = parse_lengths(lengths, rows)
+        if levels and not array.ndim:
+            raise InputError("a tensor with a LoD needs at least one axis", "data")
+        super().__init__(array.dtype, array.shape, levels)
+        self._data = array
+
+    @classmethod
+    def trusted(cls, array: Array, levels: Levels = ()) -> Self:
+        """Wrap an array fit for kernels and levels that suit it, checking nothing."""
+        tensor = object.__new__(cls)
+        tensor._data, tensor._dtype, tensor._shape = array, array.dtype, array.shape
+        tensor._levels = levels
+        return tensor
+
+    @staticmethod
+    def from_sequences(
+        sequences: Iterable[Any], lod_level: int = 1, dtype: DTypeLike | None = None
+    ) -> "LoDTensor":
+        """Join sequences of rows, nested `lod_level` deep."""
+        if lod_level < 1:
+            raise InputError(f"lod_level must be at least 1, got {quote(lod_level)}", "lod_level")
+        leaves, lengths = list(sequences), []
+        for depth in range(lod_level):
+            try:
+                lengths.append([len(sequence) for sequence in leaves])
+            except TypeError:
+                raise InputError(
+                    f"expected sequences nested {lod_level} deep, found a number", "sequences"
+                ) from None
+            if depth < lod_level - 1:
+                leaves = [inner for sequence in leaves for inner in sequence]
+        if not leaves:
+            raise InputError("a LoD has at least one sequence in each level", "sequences")
+        return LoDTensor(_join_rows(leaves, dtype), lengths=lengths)
+
+    @property
+    def data(self) -> Array:
+        """The rows of all sequences, end to end."""
+        return self._data
+
+    @property
+    def values(self) -> Array:
+        data = self._data
+        return data if isinstance(data, np.ndarray) else data.get()
+
+    @property
+    def lod(self) -> list[list[int]]:
+        """The offsets of each level, outermost first; empty for a dense tensor."""
+        return [level.offsets.tolist() for level in self._levels]
+
+    @property
+    def lengths(self) -> list[list[int]]:
+        """The lengths of the sequences of each level, outermost first."""
+        return [level.lengths.tolist() for level in self._levels]
+
+    def to_sequences(self) -> list[Any]:
+        """A view of each sequence's rows, in lists nested as deep as the LoD."""
+        if not self._levels:
+            raise InputError("a dense tensor has no sequences")
+        nested: Any = self._data
+        for offsets in reversed(self.lod):
+            nested = [nested[start:stop] for start, stop in pairwise(offsets)]
+        return list(nested)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return np.array(self.values, dtype=dtype, copy=copy)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LoDTensor, (self.values, [level.offsets for level in self._levels])
+
+    def __repr__(self) -> str:
+        rows = np.array2string(self.values, separator=", ", prefix="LoDTensor(", threshold=200)
+        lod = ", ".join(quote(level.offsets[:9].tolist()) for level in self._levels)
+        return f"LoDTensor({rows}, {f'lod=[{lod}], ' if lod else ''}dtype={self._dtype})"
+
+
+class Constant(LoDTensor):
+    """A tensor that never changes, such as a weight, so a back end may keep a packed form."""
+
+    __slots__ = ("_derived",)
+    _derived: dict[Hashable, Any]
+
+    @classmethod
+    def trusted(cls, array: Array, levels: Levels = ()) -> Self:
+        tensor = super().trusted(array, levels)
+        tensor._derived = {}
+        return tensor
+
+    @classmethod
+    def of(cls, value: Any, *, copy: bool = True) -> "Constant":
+        """Freeze `value`. Pass `copy=False` for an array that nobody else will write to."""
+        if isinstance(value, Constant):
+            return value
+        tensor = LoDTensor(value)
+        array = tensor.values.copy() if copy else tensor.values
+        array.setflags(write=False)
+        return cls.trusted(array, tensor.levels)
+
+    def derive(self, key: Hashable, make: Callable[[Array], Derived]) -> Derived:
+        if key not in self._derived:
+            self._derived[key] = make(self._data)
+        derived: Derived = self._derived[key]
+        return derived
+
+
+def _join_rows(sequences: Sequence[Any], dtype: DTypeLike | None) -> Array:
+    # An empty list has no say in the dtype or in the shape of a row.
+    filled = [rows for rows in sequences if len(rows)]
+    filled = filled or [max(sequences, key=np.ndim)]
+    try:
+        if not any(map(is_typed, filled)):
+            return as_array([row for rows in filled for row in rows], dtype)
+        arrays = [as_array(rows, dtype) for rows in filled]
+    except InputError as error:
+        message = error.message.partition("; for sequences")[0]
+        raise InputError(message, "sequences") from None
+    for array in arrays:
+        if array.shape[1:] != arrays[0].shape[1:]:
+            shapes = f"{show(arrays[0].shape[1:])} and {show(array.shape[1:])}"
+            raise InputError(f"the rows are not all the same shape: {shapes}", "sequences")
+    return np.concatenate(arrays)
