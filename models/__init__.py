@@ -1,0 +1,1 @@
+"""Models: graphs of ops, how they are composed, optimised, run, saved and imported."""

@@ -1,0 +1,169 @@
+"""Composing a model in Python: call ops on symbolic inputs, then name the results."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from numpy.typing import DTypeLike
+
+from ..ops.attrs import Attrs
+from ..ops.declaration import Op, Symbolic, find_op
+from ..ops.errors import ModelError, quote
+from ..ops.inputs import Argument
+from ..ops.reference import Backend
+from ..ops.tensor import Constant, Tensor
+from .graph import Graph, Node, fresh_name
+from .model import Model
+
+_call_numbers = itertools.count()
+
+
+@dataclass(eq=False)
+class _RecordedCall:
+    op: Op
+    arguments: dict[str, Any]  # symbols, constants, and lists of them
+    attrs: Attrs
+    results: dict[str, "Symbol"] = field(default_factory=dict)
+    number: int = field(default_factory=_call_numbers.__next__)
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return [
+            t
+            for each in self.arguments.values()
+            for t in (each if isinstance(each, list) else [each])
+        ]
+
+
+class Symbol(Symbolic):
+    """A value of a model that is being composed. It takes `+`, `-`, `*`, `/` and `@` too."""
+
+    __slots__ = ("call",)
+    __array_ufunc__ = None  # so that `array + symbol` comes to __radd__
+
+    def __init__(self, like: Tensor, call: _RecordedCall | None = None) -> None:
+        super().__init__(like.dtype, like.shape, like.levels)
+        self.call = call
+
+    def record(
+        self, op: Op, arguments: list[Argument], attrs: Attrs, outputs: dict[str, Tensor]
+    ) -> list[Any]:
+        given = {
+            slot.name: [*map(_frozen, argument)] if slot.variadic else _frozen(argument)
+            for slot, argument in zip(op.inputs, arguments, strict=True)
+            if argument is not None
+        }
+        call = _RecordedCall(op, given, attrs)
+        call.results = {name: Symbol(output, call) for name, output in outputs.items()}
+        return list(call.results.values())
+
+    def __add__(self, other: Any) -> Any:
+        return find_op("add")(self, other)
+
+    def __mul__(self, other: Any) -> Any:
+        return find_op("multiply")(self, other)
+
+    def __sub__(self, other: Any) -> Any:
+        return find_op("subtract")(self, other)
+
+    def __truediv__(self, other: Any) -> Any:
+        return find_op("divide")(self, other)
+
+    def __matmul__(self, other: Any) -> Any:
+        return find_op("matmul")(self, other)
+
+    def __neg__(self) -> Any:
+        return find_op("scale")(self, scale=-1.0)
+
+    def __rsub__(self, other: Any) -> Any:
+        return -self + other
+
+    # The symbol goes first, since a result takes its first operand's LoD.
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+
+class Input(Symbol):
+    """An input of the model being composed; None in `shape` is a free size."""
+
+    __slots__ = ("name",)
+
+    def __init__(
+        self,
+        name: str,
+        shape: Iterable[int | None],
+        dtype: DTypeLike = "float32",
+        lod_level: int = 0,
+    ) -> None:
+        super().__init__(Tensor.declare(dtype, shape, lod_level))
+        self.name = name
+
+
+def _frozen(tensor: Tensor) -> Tensor:
+    """A weight is copied when it is used, so that later writes to its array change no model."""
+    return tensor if isinstance(tensor, Symbol) else Constant.of(tensor)
+
+
+def compose(
+    outputs: Mapping[str, Symbol],
+    inputs: Iterable[Input] | None = None,
+    backend: str | Backend | None = None,
+) -> Model:
+    """The model that computes `outputs`. `inputs` sets their order; by default it is first use."""
+    for name, symbol in outputs.items():
+        if not isinstance(symbol, Symbol):
+            raise ModelError(
+                f"the output {quote(name)} is not computed from any Input: {quote(symbol)}"
+            )
+    calls = _calls_behind(outputs.values())
+    tensors = [*(tensor for call in calls for tensor in call.tensors), *outputs.values()]
+    used = [tensor for tensor in dict.fromkeys(tensors) if isinstance(tensor, Input)]
+    listed = used if inputs is None else list(inputs)
+    if left_out := [each.name for each in used if each not in listed]:
+        raise ModelError(f"the outputs depend on {quote(left_out[0])}, which is not among `inputs`")
+
+    names: dict[Tensor, str] = {each: each.name for each in listed}
+    if len(set(names.values())) < len(names):
+        raise ModelError(f"two Inputs share a name: {quote(list(names.values()))}")
+    aliases = []
+    for name, symbol in outputs.items():
+        if names.setdefault(symbol, name) != name:
+            aliases.append(Node.of("identity", {"x": names[symbol]}, {}, {"out": name}))
+
+    taken = {*names.values(), *outputs}
+    weights: dict[str, Tensor] = {}
+
+    def name_of(tensor: Tensor, stem: str) -> str:
+        if tensor not in names:
+            names[tensor] = fresh_name(stem, taken)
+            taken.add(names[tensor])
+            if not isinstance(tensor, Symbol):
+                weights[names[tensor]] = tensor
+        return names[tensor]
+
+    nodes = []
+    for position, call in enumerate(calls):
+        stem = f"{call.op.name}_{position}"
+        sources = {
+            slot: tuple(name_of(each, f"{stem}.{slot}") for each in argument)
+            if isinstance(argument, list)
+            else name_of(argument, f"{stem}.{slot}")
+            for slot, argument in call.arguments.items()
+        }
+        results = {slot: name_of(symbol, f"{stem}.{slot}") for slot, symbol in call.results.items()}
+        nodes.append(Node(call.op, sources, call.attrs, results))
+    declared = {each.name: each.without_values() for each in listed}
+    return Model(Graph(declared, weights, [*nodes, *aliases], outputs).pruned(), backend)
+
+
+def _calls_behind(symbols: Iterable[Tensor]) -> list[_RecordedCall]:
+    """The calls that the symbols depend on, in the order in which they were made."""
+    found: set[_RecordedCall] = set()
+    pending = list(symbols)
+    while pending:
+        tensor = pending.pop()
+        if isinstance(tensor, Symbol) and tensor.call and tensor.call not in found:
+            found.add(tensor.call)
+            pending += tensor.call.tensors
+    return sorted(found, key=lambda call: call.number)

@@ -1,0 +1,205 @@
+"""A graph as JSON: the body of `model.json`, and of the graph routes."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from ..ops.arrays import MAX_RANK, DTypeName, as_array
+from ..ops.errors import InputError, ModelError, quote, unknown
+from ..ops.limits import Limits
+from ..ops.sizes import show
+from ..ops.tensor import Constant, LoDTensor, Tensor
+from .graph import Graph, Node
+
+FORMAT = 1
+
+Made = TypeVar("Made")
+
+
+def _whole(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _lower(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
+
+
+Name = Annotated[str, Field(min_length=1, max_length=1024)]
+Extent = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_whole)]
+FreeExtent = Annotated[int, Field(ge=-1, lt=2**63), BeforeValidator(_whole)] | None
+DTypeField = Annotated[DTypeName, BeforeValidator(_lower)]
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+
+class InputDocument(_Strict):
+    """An input of a graph. A null in `shape` is a free size."""
+
+    dtype: DTypeField
+    shape: Annotated[list[FreeExtent], Field(max_length=MAX_RANK)]
+    lod_level: Extent = 0
+
+
+class WeightDocument(_Strict):
+    """A weight. In a saved model it has no `data`, which is in `weights.safetensors`."""
+
+    dtype: DTypeField
+    shape: Annotated[list[Extent], Field(max_length=MAX_RANK)]
+    data: Any = None
+    lod: Any = None
+
+
+class NodeDocument(_Strict):
+    """One call of an op: its inputs and the outputs that are needed, as names of values."""
+
+    op: Name
+    inputs: dict[str, Name | Annotated[list[Name], Field(fail_fast=True)] | None]
+    attrs: dict[str, Any] | None = None
+    outputs: dict[str, Name]
+
+
+class GraphDocument(_Strict):
+    """A model as data."""
+
+    format: Annotated[int, BeforeValidator(_whole)] = FORMAT
+    inputs: dict[Name, InputDocument]
+    weights: dict[Name, WeightDocument] = {}
+    nodes: Annotated[list[NodeDocument], Field(fail_fast=True)]
+    outputs: Annotated[list[Name], Field(fail_fast=True)]
+
+
+_PARTS: dict[str, type[BaseModel]] = {
+    "inputs": InputDocument,
+    "weights": WeightDocument,
+    "nodes": NodeDocument,
+}
+
+
+def parse_graph(
+    document: Any, stored: Mapping[str, Any] | None = None, limits: Limits | None = None
+) -> Graph:
+    """A graph from parsed JSON.
+
+    `stored` has the weights whose data is not in the document: arrays that become the graph's
+    own, or LoDTensors. The document need not list them.
+    """
+    parsed = _validate(document)
+    stored = stored or {}
+    inputs = {
+        name: _within(f"inputs.{name}", Tensor.declare, each.dtype, each.shape, each.lod_level)
+        for name, each in parsed.inputs.items()
+    }
+    weights = {
+        name: _within(f"weights.{name}", _weight, parsed.weights.get(name), stored.get(name))
+        for name in {**parsed.weights, **stored}
+    }
+    nodes = [
+        _within(f"nodes.{position}", Node.of, each.op, each.inputs, each.attrs or {}, each.outputs)
+        for position, each in enumerate(parsed.nodes)
+    ]
+    return Graph(inputs, weights, nodes, parsed.outputs, limits)
+
+
+def describe_graph(graph: Graph) -> dict[str, Any]:
+    """The document of a graph, without the weights' data."""
+    return {
+        "format": FORMAT,
+        "inputs": {name: describe_tensor(tensor) for name, tensor in graph.inputs.items()},
+        "weights": {
+            name: {"dtype": weight.dtype.name, "shape": list(weight.shape)}
+            | ({"lod": weight.lod} if weight.levels else {})
+            for name, weight in graph.weights.items()
+        },
+        "nodes": [
+            {
+                "op": node.op.name,
+                "inputs": {
+                    slot: s if isinstance(s, str) else list(s) for slot, s in node.inputs.items()
+                },
+                "attrs": {name: _strict_json(v) for name, v in node.attrs.items() if v is not None},
+                "outputs": dict(node.outputs),
+            }
+            for node in graph.nodes
+        ],
+        "outputs": list(graph.outputs),
+    }
+
+
+def describe_tensor(tensor: Tensor) -> dict[str, Any]:
+    return {
+        "dtype": tensor.dtype.name,
+        "shape": tensor.declared_shape,
+        "lod_level": tensor.lod_level,
+    }
+
+
+def _strict_json(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_strict_json(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+    return value
+
+
+def _validate(document: Any) -> GraphDocument:
+    if not isinstance(document, dict):
+        raise ModelError(f"a graph is a JSON object, got {quote(document)}")
+    # Before all else: a newer format may differ in any other way.
+    version = document.get("format", FORMAT)
+    if isinstance(version, int | float) and version != FORMAT:
+        advice = "; upgrade lodserve to read it" if version > FORMAT else ""
+        problem = f"the graph has format {quote(version)}, but this lodserve reads format {FORMAT}"
+        raise ModelError(problem + advice, "format")
+    try:
+        return GraphDocument.model_validate(document)
+    except ValidationError as error:
+        faults = error.errors(include_url=False, include_context=False)
+    # A misspelt field is also a missing one, and the spelling is the better clue.
+    fault = next((each for each in faults if each["type"] == "extra_forbidden"), faults[0])
+    path = [str(step)[:80] for step in fault["loc"][:4]]
+    if fault["type"] == "extra_forbidden":
+        known = _PARTS[path[0]] if len(path) > 1 else GraphDocument
+        problem = unknown("field", fault["loc"][-1], known.model_fields)
+    elif fault["type"] == "missing":
+        problem = f"the field {path[-1]} is required"
+    elif fault["type"] == "model_type":
+        problem = f"expected a JSON object, got {quote(fault['input'])}"
+    else:
+        problem = f"{fault['msg'].replace('Input should', 'should')}; got {quote(fault['input'])}"
+    raise ModelError(problem, ".".join(path))
+
+
+def _weight(declared: WeightDocument | None, stored: Any) -> Constant:
+    if declared is None:
+        return Constant.of(stored, copy=False)
+    shape = tuple(declared.shape)
+    if declared.data is not None:
+        if stored is not None:
+            raise InputError("the weight has data both here and in the weights file", "data")
+        array = as_array(declared.data, declared.dtype)
+        if array.shape not in (shape, (math.prod(shape),)):
+            raise InputError(
+                f"data of shape {show(array.shape)} does not fill {show(shape)}", "data"
+            )
+        if 0 in shape and math.prod(size or 1 for size in shape) >= 2**48:
+            raise InputError(f"{show(shape)} is too large", "shape")
+        return Constant.of(LoDTensor(array.reshape(shape), declared.lod))
+    if stored is None:
+        raise InputError("the weight has no data", "data")
+    if (stored.dtype, stored.shape) != (declared.dtype, shape):
+        raise InputError(
+            f"the graph declares {declared.dtype}{show(shape)}, but the stored weight is "
+            f"{stored.dtype}{show(stored.shape)}"
+        )
+    return Constant.of(LoDTensor(stored, declared.lod), copy=False)
+
+
+def _within(field: str, make: Callable[..., Made], *arguments: Any) -> Made:
+    try:
+        return make(*arguments)
+    except InputError as error:
+        raise ModelError(error.message, error.field).within(field) from None

@@ -1,0 +1,145 @@
+"""`Model`: a graph made ready to run on a back end."""
+
+import functools
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..ops.arrays import as_array, convert, is_typed
+from ..ops.backends import backend_for
+from ..ops.errors import InputError, quote, unknown
+from ..ops.limits import Budget, Limits
+from ..ops.reference import Backend
+from ..ops.sizes import differ, show
+from ..ops.tensor import LoDTensor, Tensor
+from .executor import Executor, Forecast
+from .graph import Graph
+from .optimiser import optimise
+from .storage import save_graph
+
+
+class Model:
+    """A graph with its weights packed for a back end. Any number of threads may run it at once.
+
+    Attributes:
+        graph: The graph as it was given; it is what `save` and the exporters write.
+        inputs, outputs: The dtype, shape and LoD levels of each, by name.
+    """
+
+    def __init__(
+        self, graph: Graph, backend: str | Backend | None = None, *, optimize: bool = True
+    ) -> None:
+        self.graph = graph
+        self.backend = backend_for(backend)
+        self.inputs = graph.inputs
+        self.outputs = {name: graph.values[name] for name in graph.outputs}
+        running = optimise(graph) if optimize else graph
+        weights = {name: self.backend.keep(weight) for name, weight in running.weights.items()}
+
+        @functools.lru_cache(32)
+        def executor_for(outputs: tuple[str, ...]) -> tuple[Executor, bool]:
+            executor = Executor(running, outputs, self.backend, weights)
+            return executor, executor.keeps_sequences_apart()
+
+        self._executor_for = executor_for
+        executor_for(graph.outputs)[0].prepare()
+
+    @property
+    def batches(self) -> bool:
+        """Whether the graph keeps sequences apart, so that requests may share a batch."""
+        return self._executor_for(self.graph.outputs)[1]
+
+    def run(
+        self,
+        inputs: Mapping[str, Any],
+        outputs: Iterable[str] | None = None,
+        *,
+        limits: Limits | None = None,
+    ) -> dict[str, LoDTensor]:
+        """Compute `outputs` (by default all) from LoDTensors, or arrays where no LoD is needed."""
+        names = self._output_names(outputs)
+        tensors = self._check_inputs(inputs)
+        budget = None
+        if limits:
+            budget = Budget(limits)
+            budget.admit(tensors.values())
+        executor, backend = self._executor_for(names)[0], self.backend
+        on_host = all(type(tensor.data) is np.ndarray for tensor in tensors.values())
+        if backend_for(backend, on_host).on_host:
+            return dict(zip(names, executor.run(tensors, budget), strict=True))
+        placed = dict(zip(tensors, backend.upload(list(tensors.values())), strict=True))
+        results = executor.run(placed, budget)
+        return dict(zip(names, backend.download(results) if on_host else results, strict=True))
+
+    def forecast(
+        self,
+        inputs: Mapping[str, Any],
+        outputs: Iterable[str] | None = None,
+        *,
+        limits: Limits | None = None,
+    ) -> Forecast:
+        """Refuse a request as `run` would, wherever the rules can tell, without computing it."""
+        executor, batches = self._executor_for(self._output_names(outputs))
+        tensors = self._check_inputs(inputs)
+        budget = Budget(limits or Limits())
+        budget.admit(tensors.values())
+        return executor.forecast(tensors, budget, batches)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write `model.json` and `weights.safetensors`; the folder changes whole or not at all."""
+        save_graph(self.graph, folder)
+
+    def _output_names(self, outputs: Iterable[str] | None) -> tuple[str, ...]:
+        if outputs is None:
+            return self.graph.outputs
+        names = tuple(dict.fromkeys([outputs] if isinstance(outputs, str) else outputs))
+        for name in names:
+            if name not in self.outputs:
+                raise InputError(unknown("output", name, self.outputs), "outputs")
+        if not names:
+            raise InputError("name at least one output, or leave `outputs` out for all", "outputs")
+        return names
+
+    def _check_inputs(self, inputs: Mapping[str, Any]) -> dict[str, LoDTensor]:
+        if not isinstance(inputs, Mapping):
+            raise InputError(
+                f"inputs are given by name, as in {{{quote(next(iter(self.inputs), 'x'))}: x}}"
+            )
+        if inputs.keys() != self.inputs.keys():
+            for name in inputs:
+                if name not in self.inputs:
+                    raise InputError(
+                        unknown("input", name, self.inputs), f"inputs.{str(name)[:80]}"
+                    )
+            missing = next(name for name in self.inputs if name not in inputs)
+            raise InputError(f"the input {quote(missing)} is required", f"inputs.{missing}")
+        tensors = {}
+        for name, declared in self.inputs.items():
+            try:
+                tensors[name] = _conform(inputs[name], declared)
+            except InputError as error:
+                raise error.within(f"inputs.{name}") from None
+        return tensors
+
+    def __repr__(self) -> str:
+        return f"Model(inputs={self.inputs}, outputs={self.outputs}, backend={self.backend.name!r})"
+
+
+def _conform(value: Any, declared: Tensor) -> LoDTensor:
+    """`value` as the input `declared`. Only its width may change: float64 to float32, say."""
+    if not isinstance(value, LoDTensor):
+        value = LoDTensor.trusted(as_array(value, None if is_typed(value) else declared.dtype))
+    tensor: LoDTensor = value
+    if tensor.dtype != declared.dtype:
+        if tensor.dtype.kind != declared.dtype.kind:
+            raise InputError(f"the model takes {declared.dtype}, got {tensor.dtype}", "dtype")
+        tensor = LoDTensor.trusted(convert(tensor.data, declared.dtype), tensor.levels)
+    if len(tensor.levels) != len(declared.levels):
+        hint = "" if tensor.levels else ": give `lod`, `lengths` or `sequences`"
+        problem = f"the model takes {declared.lod_level} LoD level(s), got {tensor.lod_level}{hint}"
+        raise InputError(problem, "lod")
+    if differ(tensor.shape, declared.shape):
+        raise InputError(f"the model takes shape {show(declared.shape)}, got {show(tensor.shape)}")
+    return tensor

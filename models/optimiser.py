@@ -1,0 +1,5 @@
+from .graph import Graph
+
+
+def optimise(graph: Graph) -> Graph:
+    return graph.pruned()

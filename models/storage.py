@@ -1,0 +1,88 @@
+"""Our own saved models: a folder with `model.json` and `weights.safetensors`."""
+
+import json
+import os
+from pathlib import Path
+
+import safetensors
+import safetensors.numpy
+
+from ..ops.arrays import Array
+from ..ops.errors import ModelError, quote
+from .document import describe_graph, parse_graph
+from .files import publish_folder, staged
+from .graph import Graph
+
+GRAPH_FILE, WEIGHTS_FILE = "model.json", "weights.safetensors"
+
+_STORED_DTYPES = {"F32", "F64", "I32", "I64"}
+
+
+def save_graph(graph: Graph, folder: str | os.PathLike[str]) -> None:
+    """Write a model folder, replacing an earlier model there but nothing else."""
+    target = Path(folder).resolve()
+    if "__metadata__" in graph.weights:
+        raise ModelError("safetensors reserves the name '__metadata__'; rename that weight")
+    with staged(target) as staging:
+        if target.exists() and not target.is_dir():
+            raise ModelError(f"cannot save to {folder}: it is a file")
+        present = {path.name for path in target.iterdir()} if target.exists() else set()
+        if others := sorted(present - {GRAPH_FILE, WEIGHTS_FILE}):
+            raise ModelError(
+                f"will not replace {folder}: it holds {quote(others[0])}, which is no part of a "
+                "saved model; choose a new or empty folder"
+            )
+        text = json.dumps(describe_graph(graph), indent=1, allow_nan=False)
+        (staging / GRAPH_FILE).write_text(text + "\n", encoding="utf-8")
+        arrays = {name: weight.values for name, weight in graph.weights.items()}
+        try:
+            safetensors.numpy.save_file(arrays, staging / WEIGHTS_FILE)
+        except safetensors.SafetensorError as error:
+            raise ModelError(f"cannot write {folder}: {error}") from error
+        # safetensors makes its file private, which would hide it from a server's own user.
+        (staging / WEIGHTS_FILE).chmod((staging / GRAPH_FILE).stat().st_mode)
+        publish_folder(staging, target)
+
+
+def load_graph(path: str | os.PathLike[str]) -> Graph:
+    """Read a model folder, or a graph file: with its weights inside it, or beside it."""
+    path = Path(path)
+    graph_file = path / GRAPH_FILE if path.is_dir() else path
+    try:
+        # A save swaps the whole folder: if one came between the two reads, read again.
+        while True:
+            folder_before = graph_file.parent.stat().st_ino
+            text = graph_file.read_bytes()
+            weights_file = graph_file.with_name(WEIGHTS_FILE)
+            has_weights = graph_file.name == GRAPH_FILE and weights_file.exists()
+            weights = read_safetensors(weights_file) if has_weights else {}
+            if graph_file.parent.stat().st_ino == folder_before:
+                break
+    except OSError as error:
+        raise ModelError(f"cannot read {graph_file}: {error.strerror}") from error
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise ModelError(f"{graph_file} is not valid JSON: {error}") from None
+    try:
+        return parse_graph(document, weights)
+    except ModelError as error:
+        if error.message == "the weight has no data":
+            where = "lacks it" if has_weights else "is missing"
+            error.message += f": {weights_file} {where}"
+        raise
+
+
+def read_safetensors(path: str | os.PathLike[str]) -> dict[str, Array]:
+    """Every array in a safetensors file, whose sizes the library checks against the file's."""
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            names = file.keys()
+            for name in names:
+                if (dtype := file.get_slice(name).get_dtype()) not in _STORED_DTYPES | {"F16"}:
+                    raise ModelError(f"{path}: {quote(name)} is {dtype}; store it as F32")
+            return {name: file.get_tensor(name) for name in names}
+    except ModelError:
+        raise
+    except (safetensors.SafetensorError, OSError, ValueError) as error:
+        raise ModelError(f"cannot read {path}: {error}") from error
