@@ -1,0 +1,164 @@
+"""One Paddle op as its translation sees it, and the table in which translations are entered."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from ...ops.arrays import DTYPES
+from ...ops.errors import InputError, quote
+from ...ops.inputs import Argument
+from ...ops.tensor import Constant, Tensor
+from .draft import Draft
+from .program import Operator, Program, Reference, as_list, dtype_name
+
+Kind = TypeVar("Kind", bool, int, float, str)
+
+# What a translation gives: the value of the slot `Out`, or values by slot.
+Results = Tensor | Mapping[str, Tensor | Sequence[Tensor]]
+Translation = Callable[["Step"], Results]
+
+
+class Unsupported(Exception):
+    """The op is valid in Paddle, but has an attr, an input or an output that we cannot honour."""
+
+
+@dataclass(frozen=True)
+class Row:
+    """How to translate an op type, and what it does with LoD, from which a feed's is inferred.
+
+    Attributes:
+        ragged: The input slots that need a LoD.
+        lod_from: The slots whose LoD the outputs take, of those that the op has.
+        pools: Whether the outputs have one level fewer than that.
+    """
+
+    translate: Translation
+    ragged: tuple[str, ...] = ()
+    lod_from: tuple[str, ...] = ("X", "Input", "Ids")
+    pools: bool = False
+
+
+TABLE: dict[str, Row] = {}
+
+
+def translates(*op_types: str, **lod_rules: Any) -> Callable[[Translation], Translation]:
+    """Enter a translation in the table. The keywords are the other fields of its `Row`."""
+
+    def enter(translation: Translation) -> Translation:
+        TABLE.update(dict.fromkeys(op_types, Row(translation, **lod_rules)))
+        return translation
+
+    return enter
+
+
+@dataclass
+class Step:
+    """Gives an op's inputs and attrs, checked, and adds the calls that stand for it to the draft.
+
+    Attributes:
+        values: The value of each variable that the op reads, at the time when it runs.
+        makers: The step that wrote each of those, if one did.
+        wanted: The output slots that a later op reads.
+        unread: The input slots that the translation has not asked for.
+        differences: Where our result may differ from Paddle's.
+    """
+
+    operator: Operator
+    program: Program
+    draft: Draft
+    values: Mapping[str, Tensor]
+    makers: Mapping[str, "Step | None"]
+    wanted: set[str]
+    unread: set[str] = field(init=False)
+    differences: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.unread = set(self.operator.inputs)
+
+    @property
+    def type(self) -> str:
+        return self.operator.type
+
+    @property
+    def origin(self) -> str:
+        outputs = self.operator.outputs
+        main = next((outputs[slot] for slot in sorted(self.wanted)), [""])
+        return f"Paddle's {self.type} that writes {quote(main[0])}"
+
+    def inputs(self, slot: str) -> list[Tensor]:
+        self.unread.discard(slot)
+        return [self.values[name] for name in self.operator.inputs.get(slot, ())]
+
+    def optional(self, slot: str) -> Tensor | None:
+        return self.input(slot) if slot in self.operator.inputs else None
+
+    def input(self, slot: str = "X") -> Tensor:
+        if len(given := self.inputs(slot)) != 1:
+            raise InputError(f"the input {slot} must be one variable, got {len(given)}")
+        return given[0]
+
+    def maker(self, slot: str) -> "Step | None":
+        return self.makers[self.operator.inputs[slot][0]]
+
+    def attr(self, name: str, default: Kind, *slots: str) -> Kind:
+        """An attr of the type of `default`. Any of the input `slots` overrides it, in order."""
+        items = self._items(name, type(default), slots)
+        if items is not None and len(items) != 1:
+            raise InputError(f"the attr {name} must be one value, got {quote(items)}")
+        return default if items is None else items[0]
+
+    def attrs(self, name: str, kind: Callable[[], Kind], *slots: str) -> list[Kind]:
+        """An attr that is a list, by default an empty one."""
+        return self._items(name, kind, slots) or []
+
+    def _items(
+        self, name: str, kind: Callable[..., Kind], slots: Sequence[str]
+    ) -> list[Kind] | None:
+        given = [tensors for slot in slots if (tensors := self.inputs(slot))]
+        if not given and name not in self.operator.attrs:
+            return None
+        items: list[Any] = []
+        for item in given[0] if given else as_list(self.operator.attrs[name]):
+            value = self.values[item.name] if isinstance(item, Reference) else item
+            if isinstance(value, Tensor) and not isinstance(value, Constant):
+                raise Unsupported(f"{name} computed at run time")
+            items += value.data.ravel().tolist() if isinstance(value, Constant) else [value]
+        accepted = str if kind is str else int | float if kind is float else int
+        if not all(isinstance(item, accepted) for item in items):
+            raise InputError(f"the attr {name} has the wrong type: {quote(items)}")
+        return [kind(item) for item in items]
+
+    def dtype(self, name: str, default: str) -> str:
+        """An attr that is the code of a dtype, or negative for `default`."""
+        code = self.attr(name, -1)
+        dtype = default if code < 0 else dtype_name(code)
+        if dtype not in {each.name for each in DTYPES}:
+            raise Unsupported(f"{name} {dtype}")
+        return dtype
+
+    def emit(self, op_name: str, *arguments: Argument, **attrs: Any) -> Tensor:
+        """The first output of one of our ops."""
+        return self.emit_all(op_name, *arguments, **attrs)[0]
+
+    def emit_all(self, op_name: str, *arguments: Argument, **attrs: Any) -> list[Tensor]:
+        return self.draft.call(op_name, arguments, attrs, self.origin)
+
+    def dense(self, value: Tensor) -> Tensor:
+        return self.emit("drop_lod", value) if value.levels else value
+
+    def with_lod_of(self, source: Tensor, value: Tensor) -> Tensor:
+        """`value`, which has as many rows as `source`, with the LoD of that or with none."""
+        if not source.levels:
+            return self.dense(value)
+        return value if value.levels == source.levels else self.emit("lod_reset", value, source)
+
+    def cast(self, value: Tensor, dtype: str) -> Tensor:
+        return value if value.dtype == dtype else self.emit("cast", value, dtype=dtype)
+
+    def as_declared(self, value: Tensor, slot: str = "Out") -> Tensor:
+        """Before 2.5 Paddle had no rank 0: such a result is [1] if the graph declares it so."""
+        names = self.operator.outputs.get(slot, [])
+        declared = self.program.variables.get(names[0]) if names else None
+        if value.ndim or not declared or not declared.shape:
+            return value
+        return self.emit("unsqueeze", value, axes=[0])

@@ -1,0 +1,161 @@
+"""Arithmetic and activations."""
+
+import math
+from functools import reduce
+
+from ....ops.arrays import FLOATS
+from ....ops.errors import InputError
+from ....ops.sizes import differ, show
+from ....ops.tensor import Tensor
+from ..step import Step, Unsupported, translates
+
+_UNARY = {
+    "abs": "absolute",
+    "exp": "exp",
+    "log": "log",
+    "relu": "relu",
+    "sigmoid": "sigmoid",
+    "softsign": "softsign",
+    "sqrt": "sqrt",
+    "square": "square",
+    "tanh": "tanh",
+}
+_BINARY = {
+    "elementwise_add": "add",
+    "elementwise_div": "divide",
+    "elementwise_max": "maximum",
+    "elementwise_min": "minimum",
+    "elementwise_mul": "multiply",
+    "elementwise_sub": "subtract",
+}
+
+
+@translates(*_UNARY)
+def unary(op: Step) -> Tensor:
+    return op.emit(_UNARY[op.type], op.input())
+
+
+@translates(*_BINARY)
+def binary(op: Step) -> Tensor:
+    x, y, axis = op.input("X"), op.input("Y"), op.attr("axis", -1)
+    if op.type == "elementwise_div" and x.dtype not in FLOATS:
+        raise Unsupported("integers")
+    if x.ndim < y.ndim:
+        x = _aligned(op, x, y.ndim, axis)
+    elif x.ndim > y.ndim or differ(x.shape, y.shape):
+        y = _aligned(op, y, x.ndim, axis)
+    return op.emit(_BINARY[op.type], x, y)
+
+
+def _aligned(op: Step, smaller: Tensor, rank: int, axis: int) -> Tensor:
+    """`smaller` with its first axis at `axis` of `rank`, once NumPy lines up the last ones."""
+    if axis == -1 or not smaller.ndim:
+        return smaller
+    spare = rank - axis - smaller.ndim
+    if not 0 <= axis <= rank or any(size != 1 for size in smaller.shape[rank - axis :]):
+        raise InputError(f"{show(smaller.shape)} does not fit into rank {rank} at axis {axis}")
+    if spare < 0:
+        return op.emit("squeeze", smaller, axes=list(range(spare, 0)))
+    return op.emit("unsqueeze", smaller, axes=list(range(-spare, 0))) if spare else smaller
+
+
+@translates("sum")
+def sum_of_inputs(op: Step) -> Tensor:
+    terms = op.inputs("X") or [op.input()]
+    return reduce(lambda total, term: op.emit("add", total, term), terms)
+
+
+@translates("scale")
+def scale(op: Step) -> Tensor:
+    x, factor, bias = op.input(), op.attr("scale", 1.0, "ScaleTensor"), op.attr("bias", 0.0)
+    if x.dtype not in FLOATS:
+        # Paddle computes in the dtype of x: on integers, a scale of 0.5 is 0.
+        factor, bias = math.modf(factor)[1], math.modf(bias)[1]
+    if bias and not op.attr("bias_after_scale", True):
+        x, bias = op.emit("scale", x, bias=bias), 0.0
+    out = op.emit("scale", x, scale=factor, bias=bias)
+    if out.dtype != op.input().dtype:
+        raise Unsupported(f"a scale or bias beyond the range of {op.input().dtype}")
+    return out
+
+
+@translates("dropout")
+def dropout(op: Step) -> Tensor:
+    op.optional("Seed")
+    if not op.attr("is_test", True):
+        op.differences.append("was saved for training; here it drops nothing, as in inference")
+    if op.attr("dropout_implementation", "downgrade_in_infer") == "upscale_in_train":
+        return op.input()
+    return op.emit("scale", op.input(), scale=1 - op.attr("dropout_prob", 0.5))
+
+
+@translates("assign")
+def assign(op: Step) -> Tensor:
+    return op.input()
+
+
+@translates("cast")
+def cast(op: Step) -> Tensor:
+    return op.cast(op.input(), op.dtype("out_dtype", "float32"))
+
+
+@translates("clip")
+def clip(op: Step) -> Tensor:
+    x, low, high = op.input(), op.attr("min", -math.inf, "Min"), op.attr("max", math.inf, "Max")
+    if x.dtype in FLOATS:
+        return op.emit("clip", x, min=low, max=high)
+    limit = 2 ** (8 * x.dtype.itemsize - 1)
+    for name, bound in (("maximum", low), ("minimum", high)):
+        if -limit < bound < limit - 1:
+            x = op.emit(name, x, op.draft.filled([], bound, x.dtype.name))
+    return x
+
+
+@translates("relu6")
+def relu6(op: Step) -> Tensor:
+    return op.emit("clip", op.input(), min=0.0, max=op.attr("threshold", 6.0))
+
+
+@translates("brelu")
+def brelu(op: Step) -> Tensor:
+    return op.emit("clip", op.input(), min=op.attr("t_min", 0.0), max=op.attr("t_max", 24.0))
+
+
+@translates("leaky_relu")
+def leaky_relu(op: Step) -> Tensor:
+    return op.emit("leaky_relu", op.input(), alpha=op.attr("alpha", 0.02))
+
+
+@translates("gelu")
+def gelu(op: Step) -> Tensor:
+    return op.emit("gelu", op.input(), approximate=op.attr("approximate", False))
+
+
+@translates("swish", "silu")
+def swish(op: Step) -> Tensor:
+    x = op.input()
+    return op.emit(
+        "multiply", x, op.emit("sigmoid", op.emit("scale", x, scale=op.attr("beta", 1.0)))
+    )
+
+
+@translates("hard_sigmoid")
+def hard_sigmoid(op: Step) -> Tensor:
+    line = op.emit("scale", op.input(), scale=op.attr("slope", 0.2), bias=op.attr("offset", 0.5))
+    return op.emit("clip", line, min=0.0, max=1.0)
+
+
+@translates("stanh")
+def stanh(op: Step) -> Tensor:
+    curve = op.emit("tanh", op.emit("scale", op.input(), scale=op.attr("scale_a", 0.67)))
+    return op.emit("scale", curve, scale=op.attr("scale_b", 1.7159))
+
+
+@translates("pow")
+def power(op: Step) -> Tensor:
+    x, exponent = op.input(), op.attr("factor", 1.0, "FactorTensor")
+    if exponent == 0.5:
+        return op.emit("sqrt", x)
+    if exponent not in (1, 2, 3, 4):
+        raise Unsupported(f"factor={exponent:g}")
+    return reduce(lambda product, _: op.emit("multiply", product, x), range(int(exponent) - 1), x)

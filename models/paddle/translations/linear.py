@@ -1,0 +1,76 @@
+"""Table look-ups and matrix products."""
+
+from ....ops.errors import InputError
+from ....ops.sizes import FREE, all_known, may_equal
+from ....ops.tensor import Constant, Tensor
+from ..step import Step, Unsupported, translates
+from .shapes import merge_axes
+
+
+@translates("lookup_table", "lookup_table_v2")
+def lookup_table(op: Step) -> Tensor:
+    ids, padding_idx = op.input("Ids"), op.attr("padding_idx", -1)
+    # Our embedding drops a last axis of 1, so one that may be 1 must not be left to chance.
+    if op.type == "lookup_table" and ids.ndim > 1 and ids.shape[-1] is FREE:
+        ids = op.emit("unsqueeze", op.emit("squeeze", ids, axes=[-1]), axes=[-1])
+    elif op.type == "lookup_table_v2" and ids.ndim > 1 and may_equal(ids.shape[-1], 1):
+        ids = op.emit("unsqueeze", ids, axes=[-1])
+    blank = None if padding_idx < 0 else padding_idx
+    return op.emit("embedding", ids, op.input("W"), padding_idx=blank)
+
+
+@translates("mul")
+def mul(op: Step) -> Tensor:
+    x, y = op.input("X"), op.input("Y")
+    kept, inner = op.attr("x_num_col_dims", 1), op.attr("y_num_col_dims", 1)
+    columns = y.shape[inner:]
+    matrix = merge_axes(op, _merge_from(op, y, inner), 0, inner)
+    product = _product(op, _merge_from(op, x, kept), matrix)
+    if len(columns) == 1:
+        return product
+    if not all_known(columns):
+        raise Unsupported("free sizes among the columns of Y")
+    return op.emit("reshape", product, shape=[0] * kept + list(columns))
+
+
+@translates("fc")
+def fc(op: Step) -> Tensor:
+    x, bias = _merge_from(op, op.input("Input"), op.attr("in_num_col_dims", 1)), op.optional("Bias")
+    bias = bias and op.emit("reshape", bias, shape=[-1])
+    return op.emit("fc", x, op.input("W"), bias, act=op.attr("activation_type", "") or None)
+
+
+def _merge_from(op: Step, value: Tensor, axis: int) -> Tensor:
+    if not 0 < axis < value.ndim:
+        raise InputError(f"cannot divide {value.ndim} axes into rows and columns at axis {axis}")
+    return merge_axes(op, value, axis, value.ndim)
+
+
+@translates("matmul")
+def matmul(op: Step) -> Tensor:
+    x, y = op.input("X"), op.input("Y")
+    swap_x, swap_y = op.attr("transpose_X", False), op.attr("transpose_Y", False)
+    if (swap_x and x.ndim == 1) or (swap_y and y.ndim == 1):
+        raise Unsupported("a transposed vector")
+    product = op.as_declared(_product(op, x, y, swap_x, swap_y))
+    alpha = op.attr("alpha", 1.0)
+    return product if alpha == 1 else op.emit("scale", product, scale=alpha)
+
+
+@translates("matmul_v2", "bmm")
+def matmul_v2(op: Step) -> Tensor:
+    swaps = op.attr("trans_x", False), op.attr("trans_y", False)
+    product = op.as_declared(_product(op, op.input("X"), op.input("Y"), *swaps))
+    return op.dense(product) if op.type == "bmm" else product
+
+
+def _product(op: Step, x: Tensor, y: Tensor, swap_x: bool = False, swap_y: bool = False) -> Tensor:
+    """A product with a matrix of weights is an `fc`, which packs them once."""
+    if isinstance(y, Constant) and y.ndim == 2 and x.ndim > 1 and not swap_x:
+        return op.emit("fc", x, op.emit("transpose", y, axes=[1, 0]) if swap_y else y)
+    return op.emit("matmul", x, y, transpose_x=swap_x, transpose_y=swap_y)
+
+
+@translates("cos_sim")
+def cos_sim(op: Step) -> Tensor:
+    return op.emit("cos_sim", op.input("X"), op.input("Y"))

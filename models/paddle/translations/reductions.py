@@ -1,0 +1,103 @@
+"""Reductions and normalisations."""
+
+from ....ops.errors import InputError
+from ....ops.plan import resolve_axis
+from ....ops.sizes import FREE
+from ....ops.tensor import Tensor
+from ..step import Results, Step, Unsupported, translates
+from .shapes import merge_axes
+
+
+@translates("reduce_sum", "reduce_mean", "reduce_max", "reduce_min")
+def reduce(op: Step) -> Tensor:
+    x = op.input()
+    widens = op.type == "reduce_sum" and x.dtype == "int32" and not op.program.is_paddle_1
+    x = op.cast(x, op.dtype("out_dtype", "int64" if widens else x.dtype.name))
+    axes = op.attrs("dim", int) if x.ndim and not op.attr("reduce_all", False) else []
+    return op.as_declared(
+        op.emit(op.type, x, axes=axes or None, keepdims=op.attr("keep_dim", False))
+    )
+
+
+@translates("mean")
+def mean(op: Step) -> Tensor:
+    return op.as_declared(op.emit("reduce_mean", op.input()))
+
+
+@translates("arg_max", "arg_min")
+def arg_max(op: Step) -> Tensor:
+    x, keepdims = op.input(), op.attr("keepdims", False)
+    scores = op.emit("scale", x, scale=-1.0) if op.type == "arg_min" else x
+    if op.attr("flatten", False) or not x.ndim:
+        best = op.emit("argmax", merge_axes(op, scores, 0, x.ndim))
+        best = op.emit("reshape", best, shape=[1] * x.ndim) if keepdims else best
+    else:
+        best = op.emit("argmax", scores, axis=op.attr("axis", 0), keepdims=keepdims)
+    return op.cast(op.as_declared(best), op.dtype("dtype", "int64"))
+
+
+@translates("top_k", "top_k_v2")
+def top_k(op: Step) -> Results:
+    x, axis = op.input(), op.attr("axis", -1)
+    if op.attr("k", 1, "K") != 1:
+        raise Unsupported("k above 1")
+    largest = op.attr("largest", True)
+    best = op.emit("reduce_max" if largest else "reduce_min", x, axes=[axis], keepdims=True)
+    scores = x if largest else op.emit("scale", x, scale=-1.0)
+    places = op.emit("argmax", scores, axis=axis, keepdims=True)
+    return {"Out": best, "Indices": op.with_lod_of(best, places)}
+
+
+@translates("softmax")
+def softmax(op: Step) -> Tensor:
+    return op.emit("softmax", op.input(), axis=op.attr("axis", -1))
+
+
+@translates("log_softmax")
+def log_softmax(op: Step) -> Tensor:
+    x, along = op.input(), {"axes": [op.attr("axis", -1)], "keepdims": True}
+    shifted = op.emit("subtract", x, op.emit("reduce_max", x, **along))
+    total = op.emit("reduce_sum", op.emit("exp", shifted), **along)
+    return op.emit("subtract", shifted, op.emit("log", total))
+
+
+@translates("norm")
+def l2_normalize(op: Step) -> Results:
+    x = op.input()
+    squares = op.emit("reduce_sum", op.emit("square", x), axes=[op.attr("axis", 1)], keepdims=True)
+    norm = op.emit("sqrt", op.emit("scale", squares, bias=op.attr("epsilon", 1e-10)))
+    return {"Out": op.dense(op.emit("divide", x, norm)), "Norm": op.dense(norm)}
+
+
+@translates("layer_norm")
+def layer_norm(op: Step) -> Results:
+    x = op.input()
+    axis = resolve_axis(op.attr("begin_norm_axis", 1), x.ndim, "begin_norm_axis")
+    shape = [-1 if size is FREE else size for size in x.shape[axis:]]
+    factors = [op.optional("Scale"), op.optional("Bias")]
+    factors = [each and op.emit("reshape", each, shape=shape) for each in factors]
+    return {"Y": op.emit("layer_norm", x, *factors, axis=axis, epsilon=op.attr("epsilon", 1e-5))}
+
+
+@translates("batch_norm")
+def batch_norm(op: Step) -> Results:
+    x = op.input()
+    if x.ndim < 2:
+        raise InputError(f"X needs a batch axis and a channel axis, but has rank {x.ndim}")
+    channels = x.ndim - 1 if op.attr("data_layout", "NCHW") == "NHWC" else 1
+
+    def per_channel(slot: str) -> Tensor:
+        return op.emit("reshape", op.input(slot), shape=[-1] + [1] * (x.ndim - 1 - channels))
+
+    mean, variance = per_channel("Mean"), per_channel("Variance")
+    if not op.attr("use_global_stats", False):
+        if op.attr("trainable_statistics", False):
+            raise Unsupported("the statistics of each batch (trainable_statistics)")
+        if not op.attr("is_test", True):
+            op.differences.append("was saved for training; here it uses the stored statistics")
+    deviation = op.emit("sqrt", op.emit("scale", variance, bias=op.attr("epsilon", 1e-5)))
+    gain = per_channel("Scale") if op.optional("Scale") else op.draft.filled([], 1, x.dtype.name)
+    factor = op.emit("divide", gain, deviation)
+    # Subtracting first, rather than folding the mean into the bias, keeps a large mean exact.
+    out = op.emit("multiply", op.emit("subtract", x, mean), factor)
+    return {"Y": op.emit("add", out, per_channel("Bias")) if op.optional("Bias") else out}
