@@ -1,0 +1,209 @@
+"""A JSON array that is still text, and the ways to read it.
+
+A long array is read in pieces, each closed off to be JSON by itself. So the parser's scratch
+memory stays small and in cache, and other threads get the GIL between pieces.
+"""
+
+import math
+import re
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import simdjson
+
+from ...ops.arrays import FLOAT32, FLOAT64, INT64, MAX_RANK, Array, DType, convert
+from ...ops.errors import InputError, quote
+from ...ops.sizes import Shape
+from . import outlines
+from .source import PLAIN_DECODER, Source
+
+PIECE_BYTES = 1 << 17
+NON_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
+
+_LONGEST_ITEM = 1 << 19
+_MOST_CHILDREN = 4096
+_BETWEEN_ITEMS = re.compile(rb"[^\[,\s]\s*+(,)\s*+[^\],]")
+_HOLDS_ARRAYS = re.compile(rb"\[\s*+\[")
+
+
+class _Parser(threading.local):
+    def __init__(self) -> None:
+        self.parse = simdjson.Parser().parse
+
+
+_parser = _Parser()
+
+
+class ArrayText:
+    """The array at `start .. stop` in a request. Its syntax is checked when it is read."""
+
+    __slots__ = ("source", "start", "stop")
+
+    def __init__(self, source: Source, start: int, stop: int) -> None:
+        self.source, self.start, self.stop = source, start, stop
+
+    def __repr__(self) -> str:
+        head = self.source.text[self.start : min(self.stop, self.start + 60)]
+        return " ".join(head.decode(errors="replace").split()) + "..." * (len(head) == 60)
+
+    def tolist(self) -> list[Any]:
+        self.source.spend(self.stop - self.start)
+        part = self.source.text[self.start : self.stop]
+        items: list[Any] = self.source.parse(part, self.start.__add__, PLAIN_DECODER)
+        return items
+
+    def count_items(self) -> int:
+        """The numbers in the array, with each empty list counted as one."""
+        return 1 + sum(self.source.text.count(b",", *window) for window in self._windows())
+
+    def all_integers(self) -> bool:
+        """Whether there are numbers, and every one is written as an integer."""
+        text, start, stop = self.source.text, self.start, self.stop
+        if any(text.find(mark, start, stop) >= 0 for mark in b".eENI"):
+            return False
+        return any(text.find(digit, start, stop) >= 0 for digit in b"0123456789")
+
+    def holds_arrays(self) -> bool:
+        return bool(_HOLDS_ARRAYS.match(self.source.text, self.start, self.stop))
+
+    def dense(self, dtype: DType) -> Array:
+        """The array as a tensor, whose rows must all have one shape."""
+        if self.stop - self.start <= PIECE_BYTES:
+            piece = bytes(self.source.text[self.start : self.stop])
+            numbers, skeleton = self._parse(piece, self.start, dtype), outlines.skeleton(piece)
+        else:
+            numbers, skeleton = self._parse_pieces(dtype)
+        shape = outlines.regular_shape(skeleton, gap=1)
+        if shape is None or math.prod(shape) != len(numbers):
+            del skeleton
+            shape = outlines.shape_of(self._outline())
+        return numbers.reshape(self._within_rank(shape))
+
+    def sequences(self, dtype: DType, lod_level: int) -> tuple[Array, list[Array]]:
+        """The rows of sequences that are nested `lod_level` deep, and each level's offsets."""
+        numbers = self._parse_pieces(dtype)[0]
+        shape, lod = outlines.split_sequences(self._outline(), lod_level)
+        return numbers.reshape(self._within_rank(shape)), lod
+
+    def children(self) -> list["ArrayText"]:
+        """The items of an array of arrays."""
+        text, depth = self.source.text, 0
+        edges: list[int] = []
+        for start, stop in self._windows():
+            codes = np.frombuffer(text, np.uint8, stop - start, start)
+            places = np.flatnonzero((codes == ord("[")) | (codes == ord("]")))
+            opens = codes[places] == ord("[")
+            depths = depth + np.where(opens, 1, -1).cumsum()
+            depth = int(depths[-1]) if len(depths) else depth
+            edges += (start + (places + ~opens)[depths == 1 + opens]).tolist()
+            if len(edges) > 2 * _MOST_CHILDREN:
+                raise InputError(f"a list of tensors or levels holds {_MOST_CHILDREN} at most")
+        # What is left with each child as `[]` must be a list of just those.
+        bounds = [self.start, *edges, self.stop]
+        gaps = list(zip(bounds[::2], bounds[1::2], strict=False))
+        self.source.spend(sum(stop - start for start, stop in gaps))
+        rest = b"[]".join(text[start:stop] for start, stop in gaps)
+        for item in self.source.parse(rest, lambda _: self.start, PLAIN_DECODER):
+            if item != []:
+                raise InputError(f"expected a list of lists, but one item is {quote(item)}")
+        return [ArrayText(self.source, *span) for span in zip(edges[::2], edges[1::2], strict=True)]
+
+    def _within_rank(self, shape: Shape) -> Shape:
+        if len(shape) > MAX_RANK:
+            self.source.check_depth(len(shape))
+            raise InputError(f"a tensor has at most {MAX_RANK} axes, got {len(shape)}")
+        return shape
+
+    def _windows(self) -> Iterator[tuple[int, int]]:
+        for start in range(self.start, self.stop, PIECE_BYTES):
+            yield start, min(start + PIECE_BYTES, self.stop)
+
+    def _spans(self) -> Iterator[tuple[int, int]]:
+        """Stretches of about a piece's length, with a comma between each and the next."""
+        text, start = self.source.text, self.start
+        while self.stop - start > PIECE_BYTES:
+            reach = min(start + _LONGEST_ITEM, self.stop)
+            if found := _BETWEEN_ITEMS.search(text, start + PIECE_BYTES, reach):
+                yield start, found.start(1)
+                start = found.end(1)
+            elif reach == self.stop:
+                break
+            else:
+                self.source.check_nesting(text[start:reach])
+                raise self.source.syntax_error("no number ends in half a megabyte", start)
+        yield start, self.stop
+
+    def _parse_pieces(self, dtype: DType) -> tuple[Array, bytearray]:
+        """All numbers in order, and the array's skeleton."""
+        text, depth = memoryview(self.source.text), 0
+        parts, skeleton = [], bytearray()
+        for start, stop in self._spans():
+            opening, part = b"[" * depth, bytes(text[start:stop])
+            bones = outlines.skeleton(part)
+            depth += bones.count(b"[") - bones.count(b"]")
+            self.source.check_depth(depth)
+            is_last = stop == self.stop
+            piece = b"".join((opening, part, b"" if is_last else b"]" * depth))
+            parts.append(self._parse(piece, start - len(opening), dtype))
+            if not (depth or is_last):
+                raise self.source.syntax_error("extra data", stop)
+            skeleton += bones if is_last else bones + b","
+        return np.concatenate(parts), skeleton
+
+    def _outline(self) -> bytearray:
+        """The outline of an array that is known to be valid JSON."""
+        outline = bytearray()
+        for start, stop in self._spans():
+            outline += outlines.outline(self.source.text[start:stop])
+        self.source.check_depth(outlines.depth_of(outline))
+        return outline
+
+    def _parse(self, piece: bytes, start: int, dtype: DType) -> Array:
+        """The numbers in a piece of JSON, however they nest."""
+        wide, code = (FLOAT64, "d") if dtype.kind == "f" else (INT64, "i")
+        try:
+            buffer = _parser.parse(piece).as_buffer(of_type=code)  # type: ignore[union-attr,arg-type]
+        except (ValueError, TypeError, RuntimeError):
+            # NaN, 2.0 for an integer, a huge integer, or a mistake that needs a good message.
+            nested = self.source.parse(piece, start.__add__, PLAIN_DECODER)
+            numbers = _from_objects(nested, dtype, wide)
+        else:
+            numbers = np.frombuffer(buffer, wide)
+        try:
+            return _to_float32(numbers) if dtype == FLOAT32 else convert(numbers, dtype)
+        except FloatingPointError:
+            return convert(numbers, dtype)
+
+
+@np.errstate(over="raise", under="ignore")
+def _to_float32(numbers: Array) -> Array:
+    return numbers.astype(FLOAT32)
+
+
+def _from_objects(items: list[Any], dtype: DType, wide: DType) -> Array:
+    while list in map(type, items):
+        items = [leaf for item in items for leaf in (item if type(item) is list else (item,))]
+    return np.array([_number(item, dtype) for item in items], wide)
+
+
+def _number(item: Any, dtype: DType) -> float:
+    value = NON_FINITE.get(item, item) if type(item) is str else item
+    if type(value) is not float and type(value) is not int:
+        hint = "; write numbers without quotes" if type(item) is str else ""
+        written = {None: "null", True: "true", False: "false"}
+        found = written[item] if item is None or type(item) is bool else quote(item)
+        raise InputError(f"expected a number, got {found}{hint}")
+    if dtype.kind == "f":
+        try:
+            return float(value)
+        except OverflowError:
+            raise InputError(f"{quote(item)} is out of range for {dtype}") from None
+    if type(value) is float and not value.is_integer():
+        raise InputError(f"{quote(item)} is no integer, as {dtype} needs")
+    if not -(2**63) <= value < 2**63:
+        raise InputError(f"{quote(item)} is out of range for {dtype}")
+    if type(value) is float and abs(value) >= 2**53:
+        raise InputError(f"{quote(item)} may have lost digits; write it as an integer")
+    return int(value)

@@ -1,0 +1,120 @@
+"""Parses a request, leaving its arrays as text.
+
+Nearly all of a request is arrays of numbers. They are cut out first, which takes a few searches
+for quotes and braces. Python's json then parses the little that is left, and each array waits as
+an `ArrayText` until its dtype is known.
+"""
+
+import json
+import re
+import threading
+from typing import Any
+
+from ...ops.errors import InputError, quote
+from ..errors import Unparsable
+from ..settings import Settings
+from .arrays import PIECE_BYTES, ArrayText
+from .source import STRING, Source, Text, finite_float
+
+_UP_TO_ARRAY = re.compile(rb'(?:[^":]++|%s|:(?!\s*\[))*+:\s*(?=\[)' % STRING, re.DOTALL)
+# Strings that are not keys. Every repeat is bounded, since a match holds the GIL.
+_STRING_ITEMS = re.compile(
+    rb'(?:"(?:[^"\\]{1,64}+|\\.){0,1024}+"(?!\s*:)[^"{}]{0,64}+){0,256}+', re.DOTALL
+)
+
+
+def read_document(body: Text, settings: Settings) -> tuple[dict[str, Any], Source]:
+    """A JSON object in which each member that is an array without objects is an `ArrayText`."""
+    source = Source(body if body.startswith(b'{"') else _as_utf8(body), settings)
+    text = source.text
+    parts: list[Text] = []
+    arrays: list[ArrayText] = []
+    copied = position = 0
+    while found := _UP_TO_ARRAY.match(text, position, copied + source.structure_left):
+        start = found.end()
+        position = _array_end(text, start)
+        if position > start:
+            source.spend(start - copied + 2)
+            parts += text[copied:start], b"[%d]" % len(arrays)
+            arrays.append(ArrayText(source, start, position))
+            copied = position
+    if len(text) - copied > source.structure_left:
+        source.check_nesting(text[copied : copied + PIECE_BYTES])
+    source.spend(len(text) - copied)
+    parts.append(text[copied:])
+    if len(text) > 2 * settings.max_numbers:
+        source.check_numbers(sum(array.count_items() for array in arrays))
+
+    def locate(position: int) -> int:
+        for number, array in enumerate(arrays):
+            if position > array.start:
+                position += array.stop - array.start - len(parts[2 * number + 1])
+        return position
+
+    _restorer.arrays = arrays
+    try:
+        document = source.parse(b"".join(parts), locate, _restorer.decoder)
+    finally:
+        _restorer.arrays = []
+    if type(document) is not dict:
+        raise InputError(f"a request is a JSON object, got {quote(document)}")
+    return document, source
+
+
+def plain(value: Any) -> Any:
+    """`value` with lists in place of its `ArrayText`s."""
+    if type(value) is ArrayText:
+        return value.tolist()
+    if type(value) is dict:
+        return {key: plain(item) for key, item in value.items()}
+    return [plain(item) for item in value] if type(value) is list else value
+
+
+class _Restorer(threading.local):
+    """Puts the arrays back where they were cut out. A decoder is too dear to make each time."""
+
+    def __init__(self) -> None:
+        self.arrays: list[ArrayText] = []
+        self.decoder = json.JSONDecoder(object_pairs_hook=self._restore, parse_float=finite_float)
+
+    def _restore(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        members = {}
+        for key, value in pairs:
+            if key in members:
+                raise InputError(f"the key {quote(key)} appears twice in one object", key)
+            is_stub = type(value) is list and len(value) == 1 and type(value[0]) is int
+            members[key] = self.arrays[value[0]] if is_stub else value
+        return members
+
+
+_restorer = _Restorer()
+
+
+def _array_end(text: Text, start: int) -> int:
+    """Where the array that is a member's value ends, or `start` if it holds an object."""
+    position = start
+    while True:
+        stop = text.find(b'"', position)
+        stop = len(text) if stop < 0 else stop
+        if (brace := text.find(b"}", position, stop)) >= 0:
+            stop = brace
+        if text.find(b"{", position, stop) >= 0:
+            return start
+        position = _STRING_ITEMS.match(text, stop).end()  # type: ignore[union-attr]
+        if position == stop:  # at the next key, or at the end of the object
+            return text.rfind(b"]", start, stop) + 1 or stop
+
+
+def _as_utf8(body: Text) -> Text:
+    """Undo what editors and PowerShell do to a file: a byte-order mark, UTF-16."""
+    if not body or body.isspace():
+        raise Unparsable("the body is empty; send a JSON object")
+    encoding = json.detect_encoding(bytes(body[:4]))
+    if encoding == "utf-8":
+        return body
+    if encoding == "utf-8-sig":
+        return body[3:]
+    try:
+        return body.decode(encoding).encode()
+    except UnicodeError:
+        raise Unparsable("the body is not valid JSON: it is neither UTF-8 nor UTF-16") from None

@@ -1,0 +1,214 @@
+"""One request on its way through the server: its body, its claims on room, and its reply."""
+
+import asyncio
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from typing import Annotated, Any, TypeVar
+
+import orjson
+from fastapi import Depends, Request
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from ..ops.errors import LimitError, quote
+from .batching import Job, Tensors
+from .codec.source import Text
+from .errors import Departed, Forbidden, Unparsable
+from .settings import spell
+from .state import Service
+
+Result = TypeVar("Result")
+Headers = Iterable[tuple[bytes, bytes]]
+
+SCOPE_KEY = "lodserve.exchange"
+
+_INLINE_BODY_BYTES = 1 << 17  # decoding this much takes about as long as a few hops to a thread
+_CHUNK_BYTES = 1 << 18
+_CHUNK_PIECES = 1 << 12
+
+
+class Exchange:
+    """Attributes: `target` is the op or model that was called, once it is known to exist."""
+
+    __slots__ = ("_held", "_queued", "_receive", "headers", "scope", "service", "target")
+
+    def __init__(self, service: Service, scope: Scope, receive: Receive) -> None:
+        self.service, self.scope, self._receive = service, scope, receive
+        self.headers: dict[bytes, bytes] = dict(scope["headers"])
+        self.target = ""
+        self._held = 0
+        self._queued = False
+
+    async def body(self) -> Text:
+        """The whole body, inflated. From here on the request counts as queued."""
+        service, headers = self.service, self.headers
+        service.check_queue()
+        declared = int(headers.get(b"content-length", 0))
+        self._check_size(declared)
+        service.check_room(declared, 0)
+        try:
+            async with asyncio.timeout(service.settings.upload_timeout):
+                body = await self._receive_all()
+        except TimeoutError:
+            problem = f"the upload took over {service.settings.upload_timeout:g} seconds"
+            raise LimitError(problem, limit="upload_timeout") from None
+        service.check_queue()
+        self._queued = True
+        service.queue_length += 1
+        service.metrics.queue.set(service.queue_length)
+        if (encoding := headers.get(b"content-encoding")) and body:
+            return await self._inflate(body, encoding.decode("latin-1").lower())
+        return body
+
+    async def decode(self, read: Callable[[Text], Result], slow: bool = False) -> Result:
+        """`read(body)`, off the event loop if the body is large or `read` is `slow` anyway."""
+        body = await self.body()
+        if len(body) <= _INLINE_BODY_BYTES and not slow:
+            return read(body)
+        # Numbers take up to four times the room that their text does.
+        self.hold(min(4 * len(body), 8 * self.service.settings.max_numbers))
+        return await self.service.engine.offload(read, body)
+
+    async def compute(self, job: Job) -> Tensors:
+        self.hold(job.peak_bytes)
+        # Once the body is in, the only message that can come is that the client has gone.
+        return await self.service.engine.run(job, self._receive)
+
+    def check_writes(self) -> None:
+        if not self.service.settings.allow_writes:
+            raise Forbidden(f"routes that change models are off; set {spell('allow_writes')}")
+
+    def hold(self, size: int) -> None:
+        """Claim room among the bytes in flight until the reply has been sent."""
+        self.service.check_room(size, self._held)
+        self._held += size
+        self.service.bytes_in_flight += size
+
+    def release(self) -> None:
+        service = self.service
+        service.bytes_in_flight -= self._held
+        if self._queued:
+            service.queue_length -= 1
+            service.metrics.queue.set(service.queue_length)
+
+    async def _receive_all(self) -> Text:
+        body: Text = b""
+        while True:
+            message = await self._receive()
+            if message["type"] != "http.request":
+                raise Departed("the client has gone")
+            chunk: bytes = message.get("body", b"")
+            self._check_size(len(body) + len(chunk))
+            self.hold(len(chunk))
+            if not message.get("more_body"):
+                body += chunk
+                return body
+            body = body or bytearray()  # grows in place
+            body += chunk
+
+    async def _inflate(self, packed: Text, encoding: str) -> Text:
+        if encoding == "identity":
+            return packed
+        if encoding not in ("gzip", "x-gzip", "deflate"):
+            raise Unparsable(f"Content-Encoding is gzip or deflate, got {quote(encoding)}")
+        inflater, body = zlib.decompressobj(zlib.MAX_WBITS | 32), bytearray()  # either framing
+        try:
+            for start in range(0, len(packed), _CHUNK_BYTES):
+                rest = packed[start : start + _CHUNK_BYTES]
+                while chunk := inflater.decompress(rest, _CHUNK_BYTES):
+                    self._check_size(len(body) + len(chunk), "inflates to")
+                    self.hold(len(chunk))
+                    body += chunk
+                    rest = inflater.unconsumed_tail
+                    await asyncio.sleep(0)
+                if inflater.unused_data:
+                    raise Unparsable(f"the body goes on after its {encoding} stream has ended")
+        except zlib.error as error:
+            raise Unparsable(f"the body is not valid {encoding}: {error}") from None
+        if not inflater.eof:
+            raise Unparsable(f"the body is not valid {encoding}: it is cut short")
+        return body
+
+    def _check_size(self, size: int, verb: str = "is") -> None:
+        if size > (limit := self.service.settings.max_body_bytes):
+            raise LimitError(f"the body {verb} over {limit:,} bytes", limit="max_body_bytes")
+
+
+async def _current(request: Request) -> Exchange:
+    exchange: Exchange = request.scope[SCOPE_KEY]
+    return exchange
+
+
+Current = Annotated[Exchange, Depends(_current)]
+
+
+class Reply(Response):
+    """A response made of pieces. A small one is sent whole; a large one as the client reads."""
+
+    def __init__(
+        self,
+        pieces: Iterable[bytes],
+        content_type: bytes = b"application/json",
+        headers: Headers = (),
+        status: int = 200,
+        length: int | None = None,
+    ) -> None:
+        self.status_code, self.background = status, None
+        self.raw_headers = [(b"content-type", content_type), *headers]
+        self._pieces = iter(pieces)
+        self._first, self._more = _next_chunk(self._pieces)
+        if (length := length if self._more else len(self._first)) is not None:
+            self.raw_headers.append((b"content-length", b"%d" % length))
+
+    @classmethod
+    def json(cls, content: Any, status: int = 200, headers: Headers = ()) -> "Reply":
+        return cls([orjson.dumps(content)], headers=headers, status=status)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        status, chunk, more = self.status_code, self._first, self._more
+        await send({"type": "http.response.start", "status": status, "headers": self.raw_headers})
+        await send({"type": "http.response.body", "body": chunk, "more_body": more})
+        if not more:
+            return
+        patience = scope[SCOPE_KEY].service.settings.upload_timeout
+        departure = asyncio.ensure_future(_departure(receive))
+        try:
+            while more and not departure.done():
+                await asyncio.sleep(0)
+                chunk, more = _next_chunk(self._pieces)
+                async with asyncio.timeout(patience):
+                    await send({"type": "http.response.body", "body": chunk, "more_body": more})
+        except TimeoutError:
+            raise Departed("the client stopped reading") from None
+        finally:
+            departure.cancel()
+
+
+def attachment(content: bytes) -> Reply:
+    return Reply(in_chunks([content]), b"application/octet-stream", length=len(content))
+
+
+def in_chunks(buffers: Iterable[bytes | memoryview]) -> Iterator[bytes]:
+    return chain.from_iterable(map(_chunks_of, buffers))
+
+
+def _chunks_of(buffer: bytes | memoryview) -> Iterator[bytes]:
+    for start in range(0, len(buffer), _CHUNK_BYTES):
+        yield bytes(buffer[start : start + _CHUNK_BYTES])
+
+
+async def _departure(receive: Receive) -> None:
+    while (await receive())["type"] == "http.request":
+        pass
+
+
+def _next_chunk(pieces: Iterator[bytes]) -> tuple[bytes, bool]:
+    """Enough pieces to be worth a write, and whether there may be more."""
+    taken, size = [], 0
+    for piece in pieces:
+        taken.append(piece)
+        size += len(piece)
+        if size >= _CHUNK_BYTES or len(taken) >= _CHUNK_PIECES:
+            return b"".join(taken), True
+    return b"".join(taken), False

@@ -1,0 +1,44 @@
+"""What the requests to one server process share."""
+
+from pathlib import Path
+
+from ..ops.backends import backend_for
+from ..ops.plugins import load_plugins
+from ..ops.reference import Progress
+from .engine import Engine
+from .errors import Overloaded
+from .journal import Journal
+from .metrics import Metrics
+from .repository import Repository
+from .settings import Settings, spell
+from .store import Store
+
+
+class Service:
+    def __init__(self, settings: Settings, progress: Progress | None, journal: Path | None) -> None:
+        """Load the plug-ins and models and warm the kernels, in the order that fails soonest."""
+        self.settings = settings
+        load_plugins(settings.plugin)
+        store = Store(settings.models, settings.model_dir)
+        self.backend = backend_for(settings.backend)
+        self.repository = Repository(store, self.backend, Journal(journal))
+        self.backend.warm_up(progress)
+        self.metrics = Metrics()
+        self.engine = Engine(settings, self.backend, self.metrics)
+        self.store = store
+        self.queue_length = 0
+        self.bytes_in_flight = 0
+
+    def check_queue(self) -> None:
+        if self.queue_length >= self.settings.max_queue:
+            raise _overloaded(f"{self.queue_length:,} requests are in its queue", "max_queue")
+
+    def check_room(self, wanted: int, held: int) -> None:
+        """Refuse `wanted` more bytes to a request that holds `held`, unless it is the only one."""
+        in_flight = self.bytes_in_flight
+        if in_flight + wanted > self.settings.max_inflight_bytes and in_flight > held:
+            raise _overloaded(f"{in_flight:,} bytes are in flight", "max_inflight_bytes")
+
+
+def _overloaded(cause: str, setting: str) -> Overloaded:
+    return Overloaded(f"the server is busy: {cause}; try again ({setting}: set {spell(setting)})")
