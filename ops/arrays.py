@@ -18,6 +18,8 @@ INTEGERS: frozenset[DType] = frozenset({INT32, INT64})
 DTYPES = FLOATS | INTEGERS
 MAX_RANK = 16
 
+_DLPACK_ON_GPU = (2, 13)  # kDLCUDA and kDLCUDAManaged
+
 
 def as_dtype(dtype: DTypeLike) -> DType:
     """One of the four dtypes, from its name or from anything that NumPy takes for it."""
@@ -32,33 +34,66 @@ def as_array(value: Any, dtype: DTypeLike | None = None) -> Array:
     """`value` as an array that kernels can read, copied only if it has to be.
 
     Arrays keep their dtype, widened if it is a narrow one. Python numbers become int64 if all
-    are integers and float32 otherwise.
+    are integers and float32 otherwise. A CuPy array or a DLPack tensor on a GPU stays there.
     """
     if type(value) is np.ndarray and dtype is None and value.dtype in DTYPES:
         flags = value.flags
         if flags.c_contiguous and flags.aligned and value.ndim <= MAX_RANK:
             return value
+    on_gpu = _is_on_gpu(value)
+    array = _device_array(value) if on_gpu else _host_array(value)
+    if array.dtype.kind not in "fiu":
+        raise InputError(f"expected floats or 64-bit integers, got {quote(value)}", "data")
+    if array.ndim > MAX_RANK:
+        raise InputError(f"a tensor has at most {MAX_RANK} axes, got {array.ndim}", "data")
+    target = _natural_dtype(array, is_typed(value)) if dtype is None else as_dtype(dtype)
+    array = convert(array, target)
+    if on_gpu:
+        return array if array.flags.c_contiguous else array.copy(order="C")
+    return np.require(array, requirements=["C", "A"])
+
+
+def _is_on_gpu(value: Any) -> bool:
     try:
-        array = np.asarray(value)
+        return hasattr(value, "__dlpack__") and value.__dlpack_device__()[0] in _DLPACK_ON_GPU
+    except (BufferError, TypeError, ValueError):  # as Arrow does for strings, which NumPy reports
+        return False
+
+
+def _host_array(value: Any) -> Array:
+    try:
+        return np.asarray(value)
     except (ValueError, TypeError) as error:
         raise InputError(
             "the rows are not all the same shape; for sequences of different lengths use "
             "LoDTensor.from_sequences",
             "data",
         ) from error
-    if array.dtype.kind not in "fiu":
-        raise InputError(f"expected floats or 64-bit integers, got {quote(value)}", "data")
-    if array.ndim > MAX_RANK:
-        raise InputError(f"a tensor has at most {MAX_RANK} axes, got {array.ndim}", "data")
-    target = _natural_dtype(array, is_typed(value)) if dtype is None else as_dtype(dtype)
-    return np.require(convert(array, target), requirements=["C", "A"])
+
+
+def _device_array(value: Any) -> Array:
+    try:
+        import cupy
+    except ImportError as error:
+        problem = "the tensor is on a GPU, and that needs CuPy: pip install 'lodserve[cuda]'"
+        raise InputError(problem, "data") from error
+    try:
+        array: Array = value if isinstance(value, cupy.ndarray) else cupy.from_dlpack(value)
+    except (BufferError, RuntimeError, TypeError) as error:
+        raise InputError(f"the GPU tensor cannot be shared: {error}", "data") from error
+    held_by, current = value.__dlpack_device__()[1], cupy.cuda.runtime.getDevice()
+    if held_by != current:
+        raise InputError(f"the tensor is on GPU {held_by}, but GPU {current} is in use", "data")
+    if array.data.ptr % array.itemsize:  # type: ignore[attr-defined]
+        raise InputError("the GPU tensor does not start at a multiple of its item size", "data")
+    return array
 
 
 def is_typed(value: Any) -> bool:
     """Whether `value` states its dtype, as arrays do and Python numbers do not."""
     while isinstance(value, list | tuple) and value:
         value = value[0]
-    return hasattr(value, "dtype")
+    return hasattr(value, "dtype") or hasattr(value, "__dlpack__")
 
 
 def _natural_dtype(array: Array, typed: bool) -> DType:
@@ -78,7 +113,7 @@ def convert(array: Array, dtype: DType) -> Array:
         else:
             changed = converted != array
     if changed.any():
-        culprit = array[changed].flat[0].item()
+        culprit = array[changed][0].item()
         fault = "is out of range for" if float(culprit).is_integer() else "is no integer, as in"
         raise InputError(f"{quote(culprit)} {fault} {dtype}", "data")
     return converted

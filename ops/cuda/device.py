@@ -1,0 +1,147 @@
+"""Finds the GPU, and compiles, launches and multiplies on it."""
+
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from ..arrays import FLOAT32, Array
+from ..errors import BackendError
+from .sources import MODULES, Module
+from .tuning import Tuning
+
+Result = TypeVar("Result")
+
+_INSTALL = "pip install 'lodserve[cuda]'"
+_THREADS_PER_PROCESSOR = 2048
+# The status with which each of CUDA's libraries says that memory ran out. cuBLAS gives 1 if there
+# is none for a new thread's handle.
+_EXHAUSTED = {"CUDARuntimeError": (2,), "CUDADriverError": (2,), "CUBLASError": (1, 3)}
+# CuPy passes an argument at its own width, whatever the kernel declares.
+_AS_DECLARED: dict[type, type] = {int: np.int64, bool: np.int64, float: np.float64}
+
+
+class Grid(NamedTuple):
+    blocks: int
+    block: tuple[int, int]
+    shared_bytes: int = 0
+
+
+class Device:
+    """The current CUDA device. Work goes to the current stream, which threads share by default."""
+
+    def __init__(self, tuning: Tuning) -> None:
+        self.tuning = tuning
+        self.xp = _import_cupy()
+        self._modules: dict[Module, Any] = {}
+        self._kernels: dict[tuple[Module, str], Any] = {}
+        _expect_device(self.xp.cuda.runtime)
+        if os.environ.get("CUPY_TF32", "0") != "0":
+            raise BackendError("CUPY_TF32 would round products to 10 bits; unset it")
+        try:
+            attributes = self.xp.cuda.Device().attributes
+            self.compile(MODULES[0])
+            probe = self.xp.zeros((2, 2), FLOAT32)
+            self.matmul(probe, probe)
+        except Exception as error:  # a library that does not load raises many things
+            raise BackendError(
+                f"the CUDA device, NVRTC or cuBLAS does not work ({error}); {_INSTALL} brings the "
+                "libraries"
+            ) from error
+        self.processors: int = attributes["MultiProcessorCount"]
+        self.most_shared_bytes: int = attributes["MaxSharedMemoryPerBlockOptin"]
+        self.resident_threads = self.processors * _THREADS_PER_PROCESSOR
+
+    def compile(self, module: Module) -> Any:
+        if module not in self._modules:
+            compiled = self.xp.RawModule(
+                code=module.source, enable_cooperative_groups=module.file == "resident"
+            )
+            _reporting_memory(compiled.compile)
+            self._modules[module] = compiled
+        return self._modules[module]
+
+    def launch(self, module: Module, name: str, grid: Grid, *arguments: Any) -> None:
+        """Start a kernel on contiguous device arrays, Nones for null pointers, and numbers."""
+        if not grid.blocks:
+            return
+        declared = tuple(
+            [_AS_DECLARED[type(a)](a) if type(a) in _AS_DECLARED else a for a in arguments]
+        )
+        kernel = self._kernel(module, name)
+        _reporting_memory(
+            kernel, (grid.blocks,), grid.block, declared, shared_mem=grid.shared_bytes
+        )
+
+    def resident_blocks(self, module: Module, name: str, threads: int, shared_bytes: int) -> int:
+        """How many blocks of a kernel can run at the same time."""
+        if shared_bytes > self.most_shared_bytes:
+            return 0
+        occupancy = self.xp.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor
+        each: int = occupancy(self._kernel(module, name).kernel.ptr, threads, shared_bytes)
+        return each * self.processors
+
+    def matmul(self, a: Array, b: Array, out: Array | None = None) -> Array:
+        """The product of two matrices, by cuBLAS."""
+        product: Array = _reporting_memory(a.dot, b, out)
+        return product
+
+    def pinned(self, size: int) -> Array:
+        """Bytes in page-locked host memory, which the device copies at full speed."""
+        memory = _reporting_memory(self.xp.cuda.alloc_pinned_memory, size)
+        return np.frombuffer(memory, np.uint8, size)
+
+    def _kernel(self, module: Module, name: str) -> Any:
+        kernel = self._kernels.get((module, name))
+        if kernel is None:
+            kernel = _reporting_memory(self.compile(module).get_function, name)
+            if module.file == "resident":
+                kernel.max_dynamic_shared_size_bytes = self.most_shared_bytes
+            self._kernels[module, name] = kernel
+        return kernel
+
+
+def _reporting_memory(call: Callable[..., Result], *arguments: Any, **named: Any) -> Result:
+    """CuPy's pool raises MemoryError; make what allocates outside the pool do the same."""
+    try:
+        return call(*arguments, **named)
+    except RuntimeError as error:
+        if getattr(error, "status", None) in _EXHAUSTED.get(type(error).__name__, ()):
+            raise MemoryError(f"CUDA is out of memory: {error}") from error
+        raise
+
+
+def _import_cupy() -> Any:
+    try:
+        import cupy
+    except ImportError as error:
+        raise BackendError(f"the cuda back end needs CuPy ({error}): {_INSTALL}") from error
+    if int(cupy.__version__.partition(".")[0]) < 14:
+        raise BackendError(f"the cuda back end needs CuPy 14, found {cupy.__version__}: {_INSTALL}")
+    return cupy
+
+
+def _expect_device(runtime: Any) -> None:
+    in_container = "a container needs `--gpus all`"
+    reason = "CUDA counts none"
+    try:
+        if runtime.getDeviceCount():
+            return
+    except runtime.CUDARuntimeError as error:
+        reason = str(error)
+    driver = runtime.driverGetVersion() // 1000
+    if not driver:
+        raise BackendError(
+            f"the cuda back end found no NVIDIA driver: install one that supports CUDA 13 "
+            f"(release 580 or later); {in_container}"
+        )
+    if "InsufficientDriver" in reason:
+        raise BackendError(
+            f"the NVIDIA driver supports only CUDA {driver}, too old for this CuPy: update the "
+            f"driver, or install cupy-cuda{driver}x instead"
+        )
+    raise BackendError(
+        f"the cuda back end found a driver but no device ({reason}): check `nvidia-smi` and "
+        f"CUDA_VISIBLE_DEVICES; {in_container}"
+    )

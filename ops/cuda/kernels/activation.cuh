@@ -1,0 +1,19 @@
+#ifndef LODSERVE_ACTIVATION_CUH
+#define LODSERVE_ACTIVATION_CUH
+#include "common.cuh"
+
+// In the order of launch.ACTIVATIONS.
+enum Activation { IDENTITY, SIGMOID, TANH, RELU, ERF };
+
+INLINE Real sigmoid(Real x) { return 1 / (1 + exp(-x)); }
+
+INLINE Real activated(Real x, int activation) {
+    switch (activation) {
+        case SIGMOID: return sigmoid(x);
+        case TANH: return tanh(x);
+        case RELU: return x < 0 ? 0 : x;  // this way round, NaN stays
+        default: return x;
+    }
+}
+
+#endif
