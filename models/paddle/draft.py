@@ -1,39 +1,37 @@
 """A graph under construction: calls of our ops, with all that is constant computed at once."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ...ops.attrs import Attrs
-from ...ops.declaration import Op, find_op
+from ...ops.declaration import find_op
 from ...ops.errors import InputError
 from ...ops.inputs import Argument, tensors_in
 from ...ops.limits import Limits, footprint
 from ...ops.tensor import Constant, Tensor
 from ..graph import Graph, Node, fresh_name
+from .sizes import FreeAxes, RecordedCall, Sizes
 
 # A few bytes of graph can ask for any amount of constants, so they may outgrow the weights only
 # by this much.
 _SPARE_BYTES = 256 * 2**20
 _FOLDING_WORK = 10**10
+_MOVES = {"cast", "concat", "flatten", "reshape", "slice", "squeeze", "stack", "unsqueeze"}
 
 
-@dataclass(frozen=True)
-class _Call:
-    op: Op
-    inputs: dict[str, Argument]
-    attrs: Attrs
-    results: dict[str, Tensor]
-    origin: str
+class Unsupported(Exception):
+    """The op is valid in Paddle, but has an attr, an input or an output that we cannot honour."""
 
 
 class Draft:
     """Values are `Tensor`s, told apart by identity; they get their names in `finish`."""
 
     def __init__(self, weights: Mapping[str, Constant]) -> None:
-        self._calls: list[_Call] = []
+        self._calls: list[RecordedCall] = []
+        self._makers: dict[Tensor, RecordedCall] = {}
+        self.free_axes = FreeAxes(self._makers)
         self._stems: dict[Tensor, str] = {weight: name for name, weight in weights.items()}
         self._room = _SPARE_BYTES + 4 * sum(map(footprint, weights.values()))
 
@@ -44,15 +42,23 @@ class Draft:
         op = find_op(op_name)
         given = {slot.name: each for slot, each in zip(op.inputs, arguments, strict=False)}
         tensors = [tensor for _, tensor in tensors_in(op.inputs, op.arguments_from(given))]
-        if all(isinstance(tensor, Constant) for tensor in tensors):
+        is_constant = all(isinstance(tensor, Constant) for tensor in tensors)
+        has_sizes = any(isinstance(tensor, Sizes) for tensor in tensors)
+        if has_sizes and not (
+            is_constant and op_name in _MOVES and attrs.get("dtype", "i")[0] == "i"
+        ):
+            raise Unsupported("a free size, from the op 'shape', as data")
+        if is_constant:
             call = op.bind(given, attrs, limits=Limits(self._room, _FOLDING_WORK))
             folded = call.run("numpy").values()
             if not all(np.may_share_memory(each.data, tensors[0].data) for each in folded):
                 self._room -= call.peak_bytes
-            return [Constant.of(each, copy=False) for each in folded]
+            constants = [Constant.of(each, copy=False) for each in folded]
+            return [self.free_axes.marked(each) if has_sizes else each for each in constants]
         call = op.bind(given, attrs)
         results = {slot: tensor.without_values() for slot, tensor in call.outputs.items()}
-        self._calls.append(_Call(op, call.inputs, call.attrs, results, origin))
+        self._calls.append(RecordedCall(op, call.inputs, call.attrs, results, origin))
+        self._makers.update(dict.fromkeys(results.values(), self._calls[-1]))
         return list(results.values())
 
     def filled(self, shape: Sequence[int], value: Any, dtype: str) -> Constant:

@@ -16,10 +16,12 @@ class Demand:
 
     Attributes:
         wanted: For each op that they depend on, in running order, the output slots that are read.
+        ragged: The ops of whose result a later op needs the LoD.
         lod_levels: The fewest LoD levels with which each feed can work.
     """
 
     wanted: dict[Operator, set[str]]
+    ragged: set[Operator]
     lod_levels: dict[str, int]
 
 
@@ -44,6 +46,7 @@ def check_order(program: Program) -> None:
 
 def trace_demand(program: Program) -> Demand:
     wanted: dict[Operator, set[str]] = {}
+    ragged: set[Operator] = set()
     feeds: dict[str, int] = {}
     levels: dict[str, int] = {}  # of each variable that is still to be read
     for operator in reversed(program.operators):
@@ -59,7 +62,9 @@ def trace_demand(program: Program) -> Demand:
         else:
             continue
         wanted[operator] = slots
-    return Demand(dict(reversed(wanted.items())), feeds)
+        if passed_on:
+            ragged.add(operator)
+    return Demand(dict(reversed(wanted.items())), ragged, feeds)
 
 
 def _levels_needed(operator: Operator, passed_on: int, program: Program) -> list[tuple[str, int]]:

@@ -13,7 +13,12 @@ _MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
         "op_version_map": (5, "bytes"),
     },
     "Version": {"version": (1, "int64")},
-    "BlockDesc": {"vars": (3, "*VarDesc"), "ops": (4, "*OpDesc")},
+    "BlockDesc": {
+        "idx": (1, "int32"),
+        "parent_idx": (2, "int32"),
+        "vars": (3, "*VarDesc"),
+        "ops": (4, "*OpDesc"),
+    },
     "VarDesc": {"name": (1, "bytes"), "type": (2, "VarType"), "persistable": (3, "bool")},
     "VarType": {"type": (1, "int32"), "lod_tensor": (3, "LoDTensorDesc")},
     "LoDTensorDesc": {"tensor": (1, "TensorDesc"), "lod_level": (2, "int32")},

@@ -8,18 +8,15 @@ from ...ops.arrays import DTYPES
 from ...ops.errors import InputError, quote
 from ...ops.inputs import Argument
 from ...ops.tensor import Constant, Tensor
-from .draft import Draft
+from .draft import Draft, Unsupported
 from .program import Operator, Program, Reference, as_list, dtype_name
+from .sizes import Axis, Sizes
 
 Kind = TypeVar("Kind", bool, int, float, str)
 
 # What a translation gives: the value of the slot `Out`, or values by slot.
 Results = Tensor | Mapping[str, Tensor | Sequence[Tensor]]
 Translation = Callable[["Step"], Results]
-
-
-class Unsupported(Exception):
-    """The op is valid in Paddle, but has an attr, an input or an output that we cannot honour."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +56,7 @@ class Step:
         values: The value of each variable that the op reads, at the time when it runs.
         makers: The step that wrote each of those, if one did.
         wanted: The output slots that a later op reads.
+        lod_is_needed: Whether a later op needs the LoD of the result.
         unread: The input slots that the translation has not asked for.
         differences: Where our result may differ from Paddle's.
     """
@@ -69,6 +67,7 @@ class Step:
     values: Mapping[str, Tensor]
     makers: Mapping[str, "Step | None"]
     wanted: set[str]
+    lod_is_needed: bool
     unread: set[str] = field(init=False)
     differences: list[str] = field(default_factory=list)
 
@@ -111,8 +110,13 @@ class Step:
         """An attr that is a list, by default an empty one."""
         return self._items(name, kind, slots) or []
 
+    def sizes(self, name: str, *slots: str) -> list[int | Axis]:
+        """An attr that is a shape, which may name the free axes of tensors."""
+        numbers = self._items(name, int, slots, takes_sizes=True) or []
+        return [self.draft.free_axes.decode(number) for number in numbers]
+
     def _items(
-        self, name: str, kind: Callable[..., Kind], slots: Sequence[str]
+        self, name: str, kind: Callable[..., Kind], slots: Sequence[str], takes_sizes: bool = False
     ) -> list[Kind] | None:
         given = [tensors for slot in slots if (tensors := self.inputs(slot))]
         if not given and name not in self.operator.attrs:
@@ -120,7 +124,8 @@ class Step:
         items: list[Any] = []
         for item in given[0] if given else as_list(self.operator.attrs[name]):
             value = self.values[item.name] if isinstance(item, Reference) else item
-            if isinstance(value, Tensor) and not isinstance(value, Constant):
+            is_known = takes_sizes if isinstance(value, Sizes) else isinstance(value, Constant)
+            if isinstance(value, Tensor) and not is_known:
                 raise Unsupported(f"{name} computed at run time")
             items += value.data.ravel().tolist() if isinstance(value, Constant) else [value]
         accepted = str if kind is str else int | float if kind is float else int
@@ -145,6 +150,14 @@ class Step:
 
     def dense(self, value: Tensor) -> Tensor:
         return self.emit("drop_lod", value) if value.levels else value
+
+    def forget_lod(self, value: Tensor, in_paddle_1: bool = False) -> Tensor:
+        """`value` without the LoD that this op loses, by oversight, in Paddle 2 or in Paddle 1.
+
+        If a later op needs the LoD, the model is from a version that kept it, and it stays.
+        """
+        loses = self.program.is_paddle_1 == in_paddle_1 and not self.lod_is_needed
+        return self.dense(value) if loses else value
 
     def with_lod_of(self, source: Tensor, value: Tensor) -> Tensor:
         """`value`, which has as many rows as `source`, with the LoD of that or with none."""

@@ -8,10 +8,11 @@ from ...ops.errors import InputError, ModelError, quote
 from ...ops.tensor import Constant, Tensor
 from ..graph import Graph, fresh_name
 from . import translations  # noqa: F401  (importing them fills the table)
-from .draft import Draft
+from .draft import Draft, Unsupported
 from .flow import check_order, reads_of, trace_demand
 from .program import Operator, Program
-from .step import TABLE, Step, Unsupported
+from .sizes import Sizes
+from .step import TABLE, Step
 
 # Attrs by which Paddle's own optimisers change what an op computes, with their neutral values.
 _FUSIONS: dict[str, object] = {
@@ -82,7 +83,8 @@ class _Translator:
                 continue
             values = {name: self._values[name] for name in reads}
             makers = {name: self._makers.get(name) for name in reads}
-            step = Step(operator, self._program, self._draft, values, makers, wanted)
+            ragged = operator in self._demand.ragged
+            step = Step(operator, self._program, self._draft, values, makers, wanted, ragged)
             try:
                 self._take(step)
             except Unsupported as refusal:
@@ -97,7 +99,8 @@ class _Translator:
         if step.type == "feed":
             self._feed(step)
         elif step.type == "fetch":
-            value = step.input()
+            if isinstance(value := step.input(), Sizes):
+                raise Unsupported("a free size, from the op 'shape'")
             self._fetches.append((step.attr("col", 0), step.operator.inputs["X"][0], value))
         elif step.type in TABLE:
             self._compute(step)

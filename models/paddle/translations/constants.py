@@ -1,19 +1,37 @@
 """Ops that make tensors out of their attrs."""
 
+from collections.abc import Sequence
+
 from ....ops.errors import InputError, quote
 from ....ops.plan import resolve_axis
+from ....ops.sizes import FREE
 from ....ops.tensor import Tensor
+from ..sizes import Axis
 from ..step import Step, translates
 
 
 @translates("fill_constant")
 def fill_constant(op: Step) -> Tensor:
-    shape = op.attrs("shape", int, "ShapeTensor", "ShapeTensorList")
-    dtype = op.dtype("dtype", "float32")
+    sizes, dtype = op.sizes("shape", "ShapeTensor", "ShapeTensorList"), op.dtype("dtype", "float32")
     if (value := op.optional("ValueTensor")) is None:
-        return op.draft.filled(shape, _fill_value(op), dtype)
+        return _filled(op, sizes, _fill_value(op), dtype)
     number = op.cast(op.emit("reshape", value, shape=[]), dtype)
-    return op.emit("add", op.draft.filled(shape, 0, dtype), number)
+    return op.emit("add", _filled(op, sizes, 0, dtype), number)
+
+
+def _filled(op: Step, sizes: Sequence[int | Axis], value: float, dtype: str) -> Tensor:
+    """A constant, spread along each free axis by adding a line of zeros that long."""
+    shape = [size if isinstance(size, int) else 1 for size in sizes]
+    out: Tensor = op.draft.filled(shape, value, dtype)
+    for place, size in enumerate(sizes):
+        if isinstance(size, int):
+            continue
+        x, axis = op.dense(size[0]), size[1]
+        others = [each for each in range(x.ndim) if each != axis]
+        line = _zeros_like(op, op.emit("reduce_sum", x, axes=others) if others else x, dtype)
+        spread = [each for each in range(len(sizes)) if each != place]
+        out = op.emit("add", op.emit("unsqueeze", line, axes=spread), out)
+    return out
 
 
 def _fill_value(op: Step) -> float:
@@ -48,12 +66,8 @@ def fill_like_batch(op: Step) -> Tensor:
     target = resolve_axis(op.attr("output_dim_idx", 0), len(shape), "output_dim_idx")
     if x.levels and source == 0:  # the batch size is then the number of sequences
         x = op.emit("sequence_first_step", x if x.dtype.kind == "f" else op.cast(x, "float32"))
-    others = [axis for axis in range(x.ndim) if axis != source]
-    line = op.emit("reduce_sum", op.dense(x), axes=others) if others else op.dense(x)
-    spread = [axis for axis in range(len(shape)) if axis != target]
-    zeros = op.emit("unsqueeze", _zeros_like(op, line, dtype), axes=spread)
-    shape[target] = 1
-    return op.emit("add", zeros, op.draft.filled(shape, _fill_value(op), dtype))
+    size = (x, source) if x.shape[source] is FREE else x.shape[source]
+    return _filled(op, [*shape[:target], size, *shape[target + 1 :]], _fill_value(op), dtype)
 
 
 def _zeros_like(op: Step, x: Tensor, dtype: str) -> Tensor:

@@ -6,20 +6,10 @@ from functools import reduce
 from ....ops.arrays import FLOATS
 from ....ops.errors import InputError
 from ....ops.sizes import differ, show
-from ....ops.tensor import Tensor
-from ..step import Step, Unsupported, translates
+from ....ops.tensor import Constant, Tensor
+from ..draft import Unsupported
+from ..step import Step, translates
 
-_UNARY = {
-    "abs": "absolute",
-    "exp": "exp",
-    "log": "log",
-    "relu": "relu",
-    "sigmoid": "sigmoid",
-    "softsign": "softsign",
-    "sqrt": "sqrt",
-    "square": "square",
-    "tanh": "tanh",
-}
 _BINARY = {
     "elementwise_add": "add",
     "elementwise_div": "divide",
@@ -30,9 +20,14 @@ _BINARY = {
 }
 
 
-@translates(*_UNARY)
+@translates("exp", "log", "relu", "sigmoid", "softsign", "sqrt", "square", "tanh")
 def unary(op: Step) -> Tensor:
-    return op.emit(_UNARY[op.type], op.input())
+    return op.emit(op.type, op.input())
+
+
+@translates("abs")
+def absolute(op: Step) -> Tensor:
+    return op.forget_lod(op.emit("absolute", op.input()))
 
 
 @translates(*_BINARY)
@@ -67,12 +62,16 @@ def sum_of_inputs(op: Step) -> Tensor:
 
 @translates("scale")
 def scale(op: Step) -> Tensor:
-    x, factor, bias = op.input(), op.attr("scale", 1.0, "ScaleTensor"), op.attr("bias", 0.0)
+    x, bias, given = op.input(), op.attr("bias", 0.0), op.optional("ScaleTensor")
+    varies = given is not None and not isinstance(given, Constant)
+    factor = 1.0 if varies else op.attr("scale", 1.0, "ScaleTensor")
     if x.dtype not in FLOATS:
         # Paddle computes in the dtype of x: on integers, a scale of 0.5 is 0.
         factor, bias = math.modf(factor)[1], math.modf(bias)[1]
     if bias and not op.attr("bias_after_scale", True):
         x, bias = op.emit("scale", x, bias=bias), 0.0
+    if varies:
+        x = op.emit("multiply", x, op.cast(op.emit("reshape", given, shape=[]), x.dtype.name))
     out = op.emit("scale", x, scale=factor, bias=bias)
     if out.dtype != op.input().dtype:
         raise Unsupported(f"a scale or bias beyond the range of {op.input().dtype}")
@@ -123,7 +122,10 @@ def brelu(op: Step) -> Tensor:
 
 @translates("leaky_relu")
 def leaky_relu(op: Step) -> Tensor:
-    return op.emit("leaky_relu", op.input(), alpha=op.attr("alpha", 0.02))
+    x, alpha = op.input(), op.attr("alpha", 0.02)
+    if alpha > 1 and op.program.is_paddle_1:  # which takes the greater of x and alpha * x
+        return op.emit("maximum", x, op.emit("scale", x, scale=alpha))
+    return op.emit("leaky_relu", x, alpha=alpha)
 
 
 @translates("gelu")
@@ -151,9 +153,12 @@ def stanh(op: Step) -> Tensor:
     return op.emit("scale", curve, scale=op.attr("scale_b", 1.7159))
 
 
-@translates("pow")
+@translates("pow", "elementwise_pow")
 def power(op: Step) -> Tensor:
-    x, exponent = op.input(), op.attr("factor", 1.0, "FactorTensor")
+    x, y = op.input(), op.optional("Y")
+    if y and (math.prod(y.shape) != 1 or y.ndim > x.ndim):
+        raise Unsupported("more than one exponent")
+    exponent = op.attr("factor", 1.0, "FactorTensor", "Y")
     if exponent == 0.5:
         return op.emit("sqrt", x)
     if exponent not in (1, 2, 3, 4):

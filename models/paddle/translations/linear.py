@@ -3,7 +3,8 @@
 from ....ops.errors import InputError
 from ....ops.sizes import FREE, all_known, may_equal
 from ....ops.tensor import Constant, Tensor
-from ..step import Step, Unsupported, translates
+from ..draft import Unsupported
+from ..step import Step, translates
 from .shapes import merge_axes
 
 
@@ -61,7 +62,7 @@ def matmul(op: Step) -> Tensor:
 def matmul_v2(op: Step) -> Tensor:
     swaps = op.attr("trans_x", False), op.attr("trans_y", False)
     product = op.as_declared(_product(op, op.input("X"), op.input("Y"), *swaps))
-    return op.dense(product) if op.type == "bmm" else product
+    return product if op.type == "bmm" else op.forget_lod(product)
 
 
 def _product(op: Step, x: Tensor, y: Tensor, swap_x: bool = False, swap_y: bool = False) -> Tensor:

@@ -6,7 +6,8 @@ from typing import Any
 from ....ops.errors import InputError, quote
 from ....ops.sizes import FREE, show
 from ....ops.tensor import Tensor
-from ..step import Results, Step, Unsupported, translates
+from ..draft import Unsupported
+from ..step import Results, Step, translates
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ def pool2d(op: Step) -> Results:
     kind = op.attr("pooling_type", "max")
     if kind not in ("avg", "max"):
         raise Unsupported(f"pooling_type={quote(kind)}")
+    if (op.type, kind) == ("pool2d", "max") and op.attr("adaptive", False):
+        raise Unsupported("an adaptive maximum, which Paddle computes as if it were not adaptive")
     axes = (1, 2) if op.attr("data_format", "NCHW") == "NHWC" else (2, 3)
     windows = dict(zip(axes, _windows(op), strict=True))
     pooled = [axis for axis in axes if not windows[axis].changes_nothing(x.shape[axis])]

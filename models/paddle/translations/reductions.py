@@ -4,7 +4,8 @@ from ....ops.errors import InputError
 from ....ops.plan import resolve_axis
 from ....ops.sizes import FREE
 from ....ops.tensor import Tensor
-from ..step import Results, Step, Unsupported, translates
+from ..draft import Unsupported
+from ..step import Results, Step, translates
 from .shapes import merge_axes
 
 
@@ -14,9 +15,8 @@ def reduce(op: Step) -> Tensor:
     widens = op.type == "reduce_sum" and x.dtype == "int32" and not op.program.is_paddle_1
     x = op.cast(x, op.dtype("out_dtype", "int64" if widens else x.dtype.name))
     axes = op.attrs("dim", int) if x.ndim and not op.attr("reduce_all", False) else []
-    return op.as_declared(
-        op.emit(op.type, x, axes=axes or None, keepdims=op.attr("keep_dim", False))
-    )
+    out = op.emit(op.type, x, axes=axes or None, keepdims=op.attr("keep_dim", False))
+    return op.forget_lod(op.as_declared(out))
 
 
 @translates("mean")

@@ -5,7 +5,8 @@ from typing import Any
 from ....ops.errors import InputError
 from ....ops.sizes import FREE
 from ....ops.tensor import Tensor
-from ..step import Results, Step, Unsupported, translates
+from ..draft import Unsupported
+from ..step import Results, Step, translates
 from .shapes import merge_axes
 
 _ACTIVATION_CODES = {0: "identity", 1: "sigmoid", 2: "tanh", 3: "relu"}

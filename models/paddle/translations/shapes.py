@@ -7,7 +7,9 @@ from ....ops.errors import InputError, quote
 from ....ops.plan import resolve_axis
 from ....ops.sizes import FREE, all_known, may_equal
 from ....ops.tensor import Tensor
-from ..step import Results, Step, Unsupported, translates
+from ..draft import Unsupported
+from ..sizes import Axis
+from ..step import Results, Step, translates
 
 _END = 2**31 - 1
 
@@ -27,7 +29,25 @@ def _without_axes(op: Step, value: Tensor, axes: list[int]) -> Tensor:
 
 @translates("reshape", "reshape2")
 def reshape(op: Step) -> Tensor:
-    return op.emit("reshape", op.input(), shape=op.attrs("shape", int, "ShapeTensor", "Shape"))
+    x, sizes = op.input(), op.sizes("shape", "ShapeTensor", "Shape")
+    # A free size is copied if x has it in the same place, and inferred otherwise.
+    shape = [
+        size if isinstance(size, int) else 0 if _has_size(op, x, place, size) else -1
+        for place, size in enumerate(sizes[: MAX_RANK + 1])
+    ]
+    if shape.count(-1) > max(sizes.count(-1), 1):
+        raise Unsupported("shape computed at run time")
+    out = op.emit("reshape", x, shape=shape)
+    return op.forget_lod(out, in_paddle_1=True) if op.inputs("ShapeTensor") else out
+
+
+def _has_size(op: Step, x: Tensor, axis: int, size: Axis) -> bool:
+    return axis < x.ndim and op.draft.free_axes.same_size((x, axis), size)
+
+
+@translates("shape", lod_from=())
+def shape_of(op: Step) -> Tensor:
+    return op.draft.free_axes.shape_of(op.input("Input"))
 
 
 @translates("transpose", "transpose2")
@@ -131,5 +151,4 @@ def concat(op: Step) -> Tensor:
 
 @translates("stack")
 def stack(op: Step) -> Results:
-    stacked = op.emit("stack", op.inputs("X"), axis=op.attr("axis", 0))
-    return {"Y": op.dense(stacked) if op.program.is_paddle_1 else stacked}
+    return {"Y": op.emit("stack", op.inputs("X"), axis=op.attr("axis", 0))}
