@@ -1,0 +1,16 @@
+"""Each built-in op in standard ONNX ops, a module for each family of `ops.families`."""
+
+from . import (  # noqa: F401  (importing a module registers its bodies)
+    convolution,
+    decoding,
+    elementwise,
+    expansion,
+    layout,
+    linear,
+    pooling,
+    recurrent,
+    reductions,
+    shapes,
+    tokens,
+    windows,
+)

@@ -1,0 +1,60 @@
+"""Viterbi and greedy CTC decoding."""
+
+from functools import partial
+
+from ...ops.arrays import INT64
+from ..builder import Builder
+from ..levels import is_finite
+from ..primitives import extreme, first_maximum, run_in_groups
+from ..tracing import onnx_body
+from ..values import Value
+
+
+@onnx_body("crf_decoding")
+def crf_decoding(onnx: Builder, x: Value, transition: Value, label: Value | None) -> Value:
+    def decode(minding_nan: bool) -> Value:
+        viterbi = partial(_viterbi, onnx, x, transition, minding_nan)
+        return run_in_groups(x.levels[0], viterbi, onnx.full(onnx.vector(0, 1), 0, INT64))
+
+    path = onnx.branch(is_finite(x, transition), lambda: decode(False), lambda: decode(True))
+    return path if label is None else path.equals(label.cast(INT64)).cast(INT64)
+
+
+def _viterbi(
+    onnx: Builder, x: Value, transition: Value, minding_nan: bool, members: Value, rows: Value
+) -> Value:
+    """Keeps the scores of every step, and works out each predecessor only on the way back."""
+    steps, tags = rows.size(0), x.size(1)
+    emissions, moves = x[rows], transition[2:]
+
+    def forward(step: Value, arriving: Value) -> tuple[list[Value], list[Value]]:
+        scores = arriving + emissions[step]
+        candidates = onnx.Unsqueeze(scores, [2]) + moves
+        if minding_nan:
+            return [extreme(candidates, [1])], [scores]
+        return [onnx.ReduceMax(candidates, [1], keepdims=0)], [scores]
+
+    opening = onnx.Expand(transition[:1], onnx.vector(members.size(0), 1))
+    _, scores = onnx.loop(steps, forward, [opening])
+
+    # The cost of going on to each tag, and in one more row that of ending the sequence.
+    onward = onnx.Concat(onnx.Transpose(moves, perm=[1, 0]), transition[1:2], axis=0)
+    backwards = steps - 1 - onnx.arange(steps)
+    scores, inside = scores[backwards], rows[backwards] >= 0
+
+    def backward(step: Value, following: Value) -> tuple[list[Value], list[Value]]:
+        totals = scores[step] + onward[following]
+        best = first_maximum(totals, 1) if minding_nan else onnx.ArgMax(totals, axis=1, keepdims=0)
+        return [onnx.Where(inside[step], best, tags)], [best]
+
+    _, path = onnx.loop(steps, backward, [onnx.Expand(tags, onnx.Shape(members))])
+    return onnx.Unsqueeze(path[backwards], [2])
+
+
+@onnx_body("ctc_greedy_decoder")
+def ctc_greedy_decoder(onnx: Builder, x: Value, *, blank: int) -> Value:
+    level = x.levels[0]
+    best = first_maximum(x, 1)
+    repeats = best.equals(onnx.Concat([-1], best, axis=0)[:-1]) & (level.count_from(0) > 0)
+    kept = ~(repeats | best.equals(blank))
+    return onnx.Compress(best, kept, axis=0).column.with_levels(level.keeping(kept))

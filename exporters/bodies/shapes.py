@@ -1,0 +1,70 @@
+"""Rearranging axes. Sizes are worked out in full: Reshape cannot infer one beside an empty axis."""
+
+import math
+from collections.abc import Iterable
+from functools import reduce
+
+from ...ops.plan import resolve_axes, resolve_axis
+from ..builder import Builder
+from ..levels import Level
+from ..tracing import onnx_body
+from ..values import Value
+
+
+def _numbers_along(x: Value, axes: Iterable[int]) -> Value:
+    return reduce(x.onnx.Mul, map(x.size, axes), x.onnx.constant(1))
+
+
+@onnx_body("reshape")
+def reshape(onnx: Builder, x: Value, *, shape: list[int]) -> Value:
+    others = (axis for axis in range(x.ndim) if shape[axis : axis + 1] != [0])
+    inferred = _numbers_along(x, others) // math.prod(size for size in shape if size > 0)
+    sizes = (
+        x.size(axis) if size == 0 else inferred if size == -1 else size
+        for axis, size in enumerate(shape)
+    )
+    return x.reshape(onnx.vector(*sizes))
+
+
+@onnx_body("flatten")
+def flatten(onnx: Builder, x: Value, *, start_axis: int, stop_axis: int) -> Value:
+    start, stop = resolve_axis(start_axis, x.ndim), resolve_axis(stop_axis, x.ndim) + 1
+    merged = _numbers_along(x, range(start, stop))
+    return x.reshape(onnx.vector(*map(x.size, range(start)), merged, onnx.Shape(x, start=stop)))
+
+
+@onnx_body("squeeze")
+def squeeze(onnx: Builder, x: Value, *, axes: list[int]) -> Value:
+    return onnx.Squeeze(x, axes) if axes else x
+
+
+@onnx_body("unsqueeze")
+def unsqueeze(onnx: Builder, x: Value, *, axes: list[int]) -> Value:
+    return onnx.Unsqueeze(x, axes) if axes else x
+
+
+@onnx_body("transpose")
+def transpose(onnx: Builder, x: Value, *, axes: list[int]) -> Value:
+    return onnx.Transpose(x, perm=resolve_axes(axes, x.ndim))
+
+
+@onnx_body("slice")
+def slice(onnx: Builder, x: Value, *, axes: list[int], starts: list[int], ends: list[int]) -> Value:
+    return onnx.Slice(x, starts, ends, axes) if axes else x
+
+
+@onnx_body("concat")
+def concat(onnx: Builder, x: list[Value], *, axis: int) -> Value:
+    out = onnx.Concat(*x, axis=axis)
+    if resolve_axis(axis, x[0].ndim) or len({len(part.levels) for part in x}) > 1:
+        return out
+    joined = (
+        Level.from_lengths(onnx.Concat(*(level.lengths for level in levels), axis=0))
+        for levels in zip(*(part.levels for part in x), strict=True)
+    )
+    return out.with_levels(*joined)
+
+
+@onnx_body("stack")
+def stack(onnx: Builder, x: list[Value], *, axis: int) -> Value:
+    return onnx.Concat(*(onnx.Unsqueeze(part, [axis]) for part in x), axis=axis)

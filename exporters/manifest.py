@@ -1,0 +1,78 @@
+"""The metadata from which one of our files is read back.
+
+Nodes cannot say all that a graph does: a float attribute has 32 bits, and nothing tells a boolean
+from an integer or offsets from a tensor. So the graph's document goes into the metadata, with a
+digest of the nodes that it describes.
+"""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from onnx import ModelProto, helper
+
+from ..models.document import describe_graph
+from ..models.graph import Graph
+from ..ops.errors import ModelError, quote
+
+FORMAT = 1
+
+_FORMAT, _MODE, _DIGEST = "lodserve.format", "lodserve.mode", "lodserve.digest"
+_GRAPH, _RENAMED = "lodserve.graph", "lodserve.renamed_weights"
+
+
+def write_manifest(
+    model: ModelProto, mode: str, graph: Graph, names: Mapping[str, list[str]]
+) -> None:
+    entries = {_FORMAT: str(FORMAT), _MODE: mode}
+    if mode != "inline":
+        renamed = {name: names[name][0] for name in graph.weights if names[name][0] != name}
+        entries[_GRAPH] = json.dumps(describe_graph(graph), separators=(",", ":"))
+        entries[_RENAMED] = json.dumps(renamed)
+        entries[_DIGEST] = _digest(model, entries)
+    helper.set_model_props(model, entries)
+
+
+def read_manifest(model: ModelProto) -> tuple[Any, dict[str, str]]:
+    """The graph's document, unchecked, and the name of the initializer of each of its weights."""
+    entries = {entry.key: entry.value for entry in model.metadata_props}
+    if _FORMAT not in entries:
+        raise ModelError(
+            "it is cut short, or lodserve did not write it; lodserve reads only its own exports"
+        )
+    if entries[_FORMAT] != str(FORMAT):
+        raise ModelError(
+            f"it has lodserve's ONNX format {quote(entries[_FORMAT])}, but this lodserve reads "
+            f"format {FORMAT}; upgrade lodserve to read it"
+        )
+    if entries.get(_MODE) == "inline":
+        raise ModelError(
+            "it was exported in inline mode, which leaves standard ops only; export it in "
+            "functions or opaque mode to read it back"
+        )
+    if entries.get(_DIGEST) != _digest(model, entries):
+        raise ModelError("it is cut short, or its graph was changed after lodserve exported it")
+    try:
+        document, renamed = json.loads(entries[_GRAPH]), json.loads(entries[_RENAMED])
+        return document, {name: str(renamed.get(name, name)) for name in document["weights"]}
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise ModelError("its lodserve metadata is damaged") from None
+
+
+def _digest(model: ModelProto, entries: Mapping[str, str]) -> str:
+    """Part of the format. It is over values, as protobuf does not promise the same bytes twice."""
+    graph = model.graph
+    nodes = [
+        [
+            [node.domain, node.op_type, list(node.input), list(node.output)],
+            [
+                [each.name, each.i, each.f, each.s, *each.ints, *each.floats, *each.strings]
+                for each in node.attribute
+            ],
+        ]
+        for node in graph.node
+    ]
+    names = [[each.name for each in part] for part in (graph.input, graph.output, model.functions)]
+    described = [entries.get(_GRAPH), entries.get(_RENAMED)]
+    return hashlib.sha256(ascii([nodes, names, described]).encode()).hexdigest()

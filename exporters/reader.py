@@ -1,0 +1,40 @@
+"""Reads back an ONNX file that we wrote in `functions` or `opaque` mode."""
+
+import os
+from pathlib import Path
+
+from google.protobuf.message import DecodeError
+from onnx import ModelProto
+
+from ..models.document import parse_graph
+from ..models.graph import Graph
+from ..ops.errors import ModelError
+from .manifest import read_manifest
+from .weights import read_weights
+
+
+def read_onnx(path: str | os.PathLike[str]) -> Graph:
+    """The graph that was exported, exactly. Any other file raises `ModelError`."""
+    try:
+        file = Path(os.path.realpath(Path(path).expanduser()))
+        model = _parse(file)
+        document, initializers = read_manifest(model)
+        return parse_graph(document, read_weights(model, initializers, file.parent))
+    except OSError as error:
+        raise ModelError(f"cannot read {path}: {error.strerror}") from error
+    except ModelError as error:
+        raise ModelError(f"cannot read {path}: {error.message}", error.field) from None
+
+
+def _parse(file: Path) -> ModelProto:
+    size = file.stat().st_size
+    if not file.is_file():
+        raise ModelError("it is not a file")
+    if size >= 2**31:
+        raise ModelError("it is over 2 GB, which no ONNX file is")
+    model = ModelProto()
+    try:
+        model.ParseFromString(file.read_bytes())
+    except (DecodeError, UnicodeDecodeError):
+        raise ModelError("it is not an ONNX file, or it is cut short") from None
+    return model

@@ -1,0 +1,127 @@
+"""Weights as ONNX initializers: in the message or, past its size limit, in a file beside it."""
+
+import glob
+import hashlib
+import math
+import os
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from onnx import ModelProto, TensorProto, helper
+
+from ..ops.arrays import DTYPES, MAX_RANK, Array, DType
+from ..ops.errors import ModelError, quote
+from ..ops.sizes import show
+
+_DTYPES = {helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in DTYPES}
+_PAGE = 4096  # external tensors start on a page, so that a runtime can map them
+_SMALL = 1024  # bytes; shape inference reads the values of small tensors, so they stay inside
+_DIGEST_DIGITS = 12
+
+
+def add_weights(model: ModelProto, weights: Mapping[str, Array]) -> None:
+    for name, array in weights.items():
+        _initializer(model, name, array).raw_data = _little_endian(array).tobytes()
+
+
+def add_external_weights(model: ModelProto, weights: Mapping[str, Array], path: Path) -> Path:
+    """Write the data file of a model that is to be saved at `path`, and give its path."""
+    add_weights(model, {name: each for name, each in weights.items() if each.nbytes < _SMALL})
+    large = {name: each for name, each in weights.items() if each.nbytes >= _SMALL}
+    unnamed, digest, offsets = path.with_name(f"{path.name}.data"), hashlib.sha256(), {}
+    with unnamed.open("wb") as file:
+        for name, array in large.items():
+            offsets[name] = file.seek(-file.tell() % _PAGE, os.SEEK_CUR)
+            file.write(content := _little_endian(array).data)
+            digest.update(f"{offsets[name]}:".encode())
+            digest.update(content)
+    data = unnamed.rename(path.with_name(f"{path.name}.{digest.hexdigest()[:_DIGEST_DIGITS]}.data"))
+    for name, array in large.items():
+        tensor = _initializer(model, name, array)
+        tensor.data_location = TensorProto.EXTERNAL
+        place = {"location": data.name, "offset": offsets[name], "length": array.nbytes}
+        for key, value in place.items():
+            tensor.external_data.add(key=key, value=str(value))
+    return data
+
+
+def data_files_of(path: Path) -> list[Path]:
+    """The data files that we wrote for the model now at `path`."""
+    pattern = f"{glob.escape(path.name)}.{'[0-9a-f]' * _DIGEST_DIGITS}.data"
+    candidates = list(path.parent.glob(pattern))
+    message = path.read_bytes() if candidates and path.exists() else b""
+    return [each for each in candidates if os.fsencode(each.name) in message]
+
+
+def read_weights(model: ModelProto, names: Mapping[str, str], folder: Path) -> dict[str, Array]:
+    """The array of each weight, given the name of its initializer."""
+    initializers = {tensor.name: tensor for tensor in model.graph.initializer}
+    claimed: Counter[int] = Counter()
+    arrays = {}
+    for name, stored_name in names.items():
+        if (tensor := initializers.pop(stored_name, None)) is None:
+            raise ModelError(f"the weight {quote(name)} is missing")
+        try:
+            arrays[name] = _read_tensor(tensor, folder, claimed)
+        except ModelError as error:
+            raise ModelError(f"the weight {quote(name)} {error.message}") from None
+    return arrays
+
+
+def _initializer(model: ModelProto, name: str, array: Array) -> TensorProto:
+    element = helper.np_dtype_to_tensor_dtype(array.dtype)
+    tensor: TensorProto = model.graph.initializer.add(name=name, data_type=element)
+    tensor.dims.extend(array.shape)
+    return tensor
+
+
+def _little_endian(array: Array) -> Array:
+    return array.astype(array.dtype.newbyteorder("<"), copy=False)
+
+
+def _read_tensor(tensor: TensorProto, folder: Path, claimed: Counter[int]) -> Array:
+    if tensor.data_type not in _DTYPES:
+        raise ModelError("is not float32, float64, int32 or int64")
+    dtype, shape = _DTYPES[tensor.data_type], tuple(tensor.dims[: MAX_RANK + 1])
+    extent = math.prod(size or 1 for size in shape)
+    if len(shape) > MAX_RANK or min(shape, default=0) < 0 or extent >= 2**48:
+        raise ModelError(f"has the impossible shape {show(shape)}")
+    stored, count = dtype.newbyteorder("<"), math.prod(shape)
+    if tensor.data_location == TensorProto.EXTERNAL:
+        flat = _read_external(tensor, folder, stored, count, claimed)
+    elif len(content := tensor.raw_data) == count * dtype.itemsize:
+        flat = np.frombuffer(content, stored)
+    else:
+        raise ModelError(f"has {len(content):,} bytes, which is not {dtype}{show(shape)}")
+    return flat.astype(dtype, copy=False).reshape(shape)
+
+
+def _read_external(
+    tensor: TensorProto, folder: Path, dtype: DType, count: int, claimed: Counter[int]
+) -> Array:
+    """`claimed` counts the bytes read from each file, so that none is allocated twice over."""
+    place = {entry.key: entry.value for entry in tensor.external_data}
+    location, size = place.get("location", ""), count * dtype.itemsize
+    try:
+        offset, length = int(place.get("offset", 0)), int(place.get("length", size))
+        path = Path(os.path.realpath(folder / location))
+    except (ValueError, TypeError):
+        raise ModelError("has a damaged record of where its data is") from None
+    if not path.is_relative_to(folder):
+        raise ModelError(f"is in {quote(location)}, which is outside the model's folder")
+    try:
+        if not path.is_file():
+            raise ModelError(f"is in {quote(location)}, which is missing")
+        status = path.stat()
+        claimed[status.st_ino] += size
+        needed = max(offset + size, claimed[status.st_ino])
+        if offset < 0 or length != size or needed > status.st_size:
+            raise ModelError(
+                f"needs {size:,} bytes of its own from byte {quote(offset)} of {quote(location)}, "
+                f"which has {status.st_size:,} and records {quote(length)} for it"
+            )
+        return np.fromfile(path, dtype, count, offset=offset)
+    except OSError as error:
+        raise ModelError(f"cannot be read from {quote(location)}: {error.strerror}") from None

@@ -1,0 +1,85 @@
+"""Runs an exported model in ONNX Runtime, from and to dicts of LoDTensors."""
+
+import os
+import re
+
+import numpy as np
+import onnx
+import onnxruntime
+
+from lodserve import LoDTensor, ops
+from lodserve.exporters.writer import to_onnx
+from lodserve.models.graph import Graph, Node
+from lodserve.ops import Tensor
+
+
+class OnnxModel:
+    """An ONNX message or file, used by the naming of its inputs and outputs alone."""
+
+    def __init__(self, model, threads=1):
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 4  # a failure is raised as well
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        source = (
+            model.SerializeToString() if isinstance(model, onnx.ModelProto) else os.fspath(model)
+        )
+        self.session = onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
+        self._inputs = _grouped(self.session.get_inputs())
+        self._outputs = _grouped(self.session.get_outputs())
+
+    def run(self, inputs):
+        feeds = {}
+        for name, offsets_names in self._inputs.items():
+            tensor = LoDTensor(inputs[name])
+            feeds[name] = np.asarray(tensor)
+            feeds.update(zip(offsets_names, (each.offsets for each in tensor.levels), strict=True))
+        results = iter(self.session.run(None, feeds))
+        return {
+            name: LoDTensor(next(results), [next(results) for _ in offsets_names] or None)
+            for name, offsets_names in self._outputs.items()
+        }
+
+
+def run_onnx(model, inputs, threads=1):
+    return OnnxModel(model, threads).run(inputs)
+
+
+def _grouped(arguments):
+    """The names of each tensor's offsets, which come straight after it."""
+    groups, owner = {}, None
+    for name in (argument.name for argument in arguments):
+        if owner and re.fullmatch(rf"{re.escape(owner)}\.lod{len(groups[owner])}_*", name):
+            groups[owner].append(name)
+        else:
+            owner, groups[name] = name, []
+    return groups
+
+
+def checked_export(graph, mode="functions", domain=None):
+    """The export, once it has passed the full checker and strict shape inference."""
+    model = to_onnx(graph, mode, domain)
+    onnx.checker.check_model(model, full_check=True)
+    onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True, data_prop=True)
+    return model
+
+
+def one_node_graph(op_name, inputs, attrs, outputs=None, free=lambda slot, axis: axis == 0):
+    """A graph of one op with every tensor as an input, and the feed for it."""
+    feed, declared, sources = {}, {}, {}
+    for slot, given in inputs.items():
+        is_list = isinstance(given, list)
+        named = {f"{slot}{i}": each for i, each in enumerate(given)} if is_list else {slot: given}
+        sources[slot] = list(named) if is_list else slot
+        feed |= named
+        for name, tensor in named.items():
+            shape = [None if free(slot, axis) else size for axis, size in enumerate(tensor.shape)]
+            declared[name] = Tensor.declare(tensor.dtype, shape, tensor.lod_level)
+    outputs = outputs or ops.find_op(op_name).bind(inputs, attrs).outputs
+    node = Node.of(op_name, sources, attrs, {name: f"result.{name}" for name in outputs})
+    return Graph(declared, {}, [node], node.outputs.values()), feed
+
+
+def as_results(outputs):
+    """An op's outputs under the names that `one_node_graph` gives them."""
+    return {f"result.{name}": tensor for name, tensor in outputs.items()}
