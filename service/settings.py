@@ -67,7 +67,9 @@ class Settings(BaseSettings):
     shutdown_timeout: Amount = _option(30, "Seconds to answer what is in flight after SIGTERM.")
 
     @model_validator(mode="after")
-    def _guard_writes(self) -> Self:
+    def _guard_access(self) -> Self:
+        if self.api_key and not self.api_key.get_secret_value().strip():
+            raise InputError("LODSERVE_API_KEY is blank; give a key, or leave it unset")
         if self.allow_writes and self.api_key is None and not _is_loopback(self.host):
             raise InputError(
                 f"--allow-writes on {quote(self.host)} would let anyone who can reach the server "

@@ -1,0 +1,43 @@
+"""The `convert` command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ...loading import read_graph
+from ...models.storage import save_graph
+from ...ops.errors import InputError, quote
+from ...ops.plugins import load_plugins
+from .options import ModelPath, Plugins
+
+
+def convert(
+    path: ModelPath,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write.")
+    ],
+    rename: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--rename", metavar="OLD=NEW", help="Rename an input or an output. May be repeated."
+        ),
+    ] = None,
+    plugin: Plugins = None,
+) -> None:
+    """Save any model as model.json and weights.safetensors."""
+    names = _new_names(rename or [])
+    load_plugins(plugin)
+    save_graph(read_graph(path).renamed(names), output)
+    print(f"wrote {output}")
+
+
+def _new_names(pairs: list[str]) -> dict[str, str]:
+    names: dict[str, str] = {}
+    for pair in pairs:
+        old, _, new = pair.rpartition("=")
+        if not (old and new):
+            raise InputError(f"--rename takes OLD=NEW, got {quote(pair)}")
+        if names.setdefault(old, new) != new:
+            raise InputError(f"--rename gives {quote(old)} two new names")
+    return names

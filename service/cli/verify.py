@@ -1,0 +1,107 @@
+"""The `verify` command."""
+
+import tempfile
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ...loading import load
+from ...models.graph import Graph
+from ...ops.errors import InputError, LodserveError, ModelError, quote
+from ...ops.plugins import load_plugins
+from ...ops.tensor import LoDTensor
+from .options import BackendName, ModelPath, Plugins
+
+if TYPE_CHECKING:
+    from .cases import Case, Runner, Tensors
+
+_MOST_LISTED = 20
+
+
+def verify(
+    path: ModelPath,
+    cases: Annotated[
+        Path,
+        typer.Argument(
+            metavar="CASES.json",
+            help='A list of {"name", "inputs": {name: tensor}, "outputs": {name: tensor}}.',
+            show_default=False,
+        ),
+    ],
+    rtol: Annotated[float, typer.Option(help="The relative tolerance for floats.")] = 1e-4,
+    atol: Annotated[float, typer.Option(help="The absolute tolerance for floats.")] = 1e-5,
+    onnx: Annotated[bool, typer.Option(help="Check the ONNX export in ONNX Runtime.")] = True,
+    backend: BackendName = "cpu",
+    plugin: Plugins = None,
+) -> None:
+    """Replay recorded answers on the engine and on the ONNX export. Exits with 1 if any differs."""
+    from .cases import read_cases
+
+    if not (0 <= rtol < float("inf") and 0 <= atol < float("inf")):
+        raise InputError(f"--rtol and --atol are finite and not negative, got {rtol} and {atol}")
+    load_plugins(plugin)
+    model = load(path, backend)
+    recorded = read_cases(cases, model)
+    passed = _replay(f"lodserve ({model.backend.name})", model.run, recorded, rtol, atol)
+    if onnx and not find_spec("onnxruntime"):
+        print("ONNX export: not checked; that needs pip install 'lodserve[onnxruntime]'")
+    elif onnx:
+        with tempfile.TemporaryDirectory() as folder:
+            exported = _in_onnx_runtime(model.graph, Path(folder, "model.onnx"))
+            passed &= _replay("ONNX export", exported, recorded, rtol, atol)
+    if not passed:
+        raise typer.Exit(1)
+
+
+def _replay(title: str, run: "Runner", cases: list["Case"], rtol: float, atol: float) -> bool:
+    faults, largest = [], 0.0
+    for case in cases:
+        try:
+            largest = max(largest, case.check(run(case.inputs), rtol, atol))
+        except LodserveError as error:
+            faults.append(f"  case {quote(case.name)}: {error}")
+    closeness = "" if faults else f", largest difference {largest:.1e}"
+    print(f"{title}: {len(cases) - len(faults)} of {len(cases)} cases pass{closeness}")
+    for fault in faults[:_MOST_LISTED]:
+        print(fault)
+    if len(faults) > _MOST_LISTED:
+        print(f"  and {len(faults) - _MOST_LISTED} more")
+    return not faults
+
+
+def _in_onnx_runtime(graph: Graph, file: Path) -> "Runner":
+    """Export to `file`, and give a function that runs that as `Model.run` would."""
+    import onnxruntime
+
+    from ...exporters.naming import tensor_names
+    from ...exporters.writer import export_onnx
+
+    export_onnx(graph, file)
+    names = tensor_names(graph)
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4  # a failure is raised as well
+    # ONNX Runtime's errors have no common base class but Exception.
+    try:
+        session = onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
+    except Exception as error:
+        raise ModelError(f"ONNX Runtime cannot load the export: {error}") from error
+
+    def run(inputs: "Tensors") -> "Tensors":
+        feeds = {}
+        try:
+            for name, tensor in inputs.items():
+                data = tensor.data.astype(graph.inputs[name].dtype, copy=False)
+                parts = [data, *(level.offsets for level in tensor.levels)]
+                feeds.update(zip(names[name], parts, strict=False))
+            fetched = [part for name in graph.outputs for part in names[name]]
+            arrays = dict(zip(fetched, session.run(fetched, feeds), strict=True))
+        except Exception as error:
+            raise InputError(" ".join(str(error).split())[:400]) from error
+        return {
+            name: LoDTensor(arrays[names[name][0]], [arrays[part] for part in names[name][1:]])
+            for name in graph.outputs
+        }
+
+    return run
