@@ -1,0 +1,71 @@
+"""The client's side of the Open Inference Protocol, with binary tensors both ways."""
+
+import json
+import math
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import httpx
+import numpy as np
+
+from ...ops.arrays import FLOAT32, FLOAT64, INT32, INT64, Array
+from ...ops.errors import InputError, quote
+from ...ops.tensor import LoDTensor
+
+_HEADER_LENGTH = "Inference-Header-Content-Length"
+_DATATYPES = {FLOAT32: "FP32", FLOAT64: "FP64", INT32: "INT32", INT64: "INT64"}
+_DTYPES = {name: dtype for dtype, name in _DATATYPES.items()}
+_OFFSETS = re.compile(r"(.+)\.lod\d+", re.DOTALL)
+
+
+def write_request(
+    inputs: Mapping[str, LoDTensor], attrs: Mapping[str, Any], outputs: Iterable[str] | None
+) -> tuple[bytes, dict[str, str]]:
+    """The body and the headers of an inference request."""
+    arrays: dict[str, Array] = {}
+    for name, tensor in inputs.items():
+        arrays[name] = tensor.values
+        arrays |= {f"{name}.lod{depth}": each.offsets for depth, each in enumerate(tensor.levels)}
+    request: dict[str, Any] = {
+        "parameters": {**attrs, "binary_data_output": True},
+        "inputs": [
+            {
+                "name": name,
+                "datatype": _DATATYPES[array.dtype],
+                "shape": array.shape,
+                "parameters": {"binary_data_size": array.nbytes},
+            }
+            for name, array in arrays.items()
+        ],
+    }
+    if outputs is not None:
+        request["outputs"] = [{"name": name, "parameters": {"with_lod": True}} for name in outputs]
+    text = json.dumps(request, separators=(",", ":"), default=_plain_attr).encode()
+    text += b" " * (-len(text) % 8)  # so that the server finds the first tensor aligned
+    body = b"".join([text, *(array.reshape(-1).view("u1").data for array in arrays.values())])
+    return body, {_HEADER_LENGTH: str(len(text)), "Content-Type": "application/octet-stream"}
+
+
+def read_reply(response: httpx.Response) -> dict[str, LoDTensor]:
+    """The outputs, each joined to the offsets that came after it."""
+    body, position = response.content, int(response.headers[_HEADER_LENGTH])
+    arrays: dict[str, Array] = {}
+    lods: dict[str, list[Array]] = {}
+    for output in json.loads(body[:position])["outputs"]:
+        name, shape = output["name"], output["shape"]
+        array = np.frombuffer(body, _DTYPES[output["datatype"]], math.prod(shape), position)
+        position += array.nbytes
+        if (match := _OFFSETS.fullmatch(name)) and match[1] in arrays:
+            lods.setdefault(match[1], []).append(array)
+        else:
+            arrays[name] = array.reshape(shape).copy()  # aligned, and the caller's to write to
+    return {name: LoDTensor(array, lods.get(name)) for name, array in arrays.items()}
+
+
+def _plain_attr(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, np.dtype):
+        return value.name
+    raise InputError(f"an attr is a number, a word or a list of those, got {quote(value)}", "attrs")
