@@ -79,7 +79,7 @@ def _device_array(value: Any) -> Array:
         raise InputError(problem, "data") from error
     try:
         array: Array = value if isinstance(value, cupy.ndarray) else cupy.from_dlpack(value)
-    except (BufferError, RuntimeError, TypeError) as error:
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"the GPU tensor cannot be shared: {error}", "data") from error
     held_by, current = value.__dlpack_device__()[1], cupy.cuda.runtime.getDevice()
     if held_by != current:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..arrays import FLOAT32, Array
 from ..errors import BackendError
-from .sources import MODULES, Module
+from .sources import MODULES, OPTIONS, Module
 from .tuning import Tuning
 
 Result = TypeVar("Result")
@@ -18,8 +18,14 @@ _THREADS_PER_PROCESSOR = 2048
 # The status with which each of CUDA's libraries says that memory ran out. cuBLAS gives 1 if there
 # is none for a new thread's handle.
 _EXHAUSTED = {"CUDARuntimeError": (2,), "CUDADriverError": (2,), "CUBLASError": (1, 3)}
-# CuPy passes an argument at its own width, whatever the kernel declares.
-_AS_DECLARED: dict[type, type] = {int: np.int64, bool: np.int64, float: np.float64}
+# CuPy passes an argument at its own width, whatever the kernel declares, and None as garbage.
+_NULL = np.uintp(0)
+_AS_DECLARED: dict[type, Callable[[Any], np.generic]] = {
+    int: np.int64,
+    bool: np.int64,
+    float: np.float64,
+    type(None): lambda _: _NULL,
+}
 
 
 class Grid(NamedTuple):
@@ -56,9 +62,9 @@ class Device:
     def compile(self, module: Module) -> Any:
         if module not in self._modules:
             compiled = self.xp.RawModule(
-                code=module.source, enable_cooperative_groups=module.file == "resident"
+                code=module.source, options=OPTIONS, enable_cooperative_groups=module.cooperative
             )
-            _reporting_memory(compiled.compile)
+            self._patiently(compiled.compile)
             self._modules[module] = compiled
         return self._modules[module]
 
@@ -70,40 +76,53 @@ class Device:
             [_AS_DECLARED[type(a)](a) if type(a) in _AS_DECLARED else a for a in arguments]
         )
         kernel = self._kernel(module, name)
-        _reporting_memory(
-            kernel, (grid.blocks,), grid.block, declared, shared_mem=grid.shared_bytes
-        )
+        self._patiently(kernel, (grid.blocks,), grid.block, declared, shared_mem=grid.shared_bytes)
 
     def resident_blocks(self, module: Module, name: str, threads: int, shared_bytes: int) -> int:
         """How many blocks of a kernel can run at the same time."""
         if shared_bytes > self.most_shared_bytes:
             return 0
+        self._enter_context()
         occupancy = self.xp.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor
         each: int = occupancy(self._kernel(module, name).kernel.ptr, threads, shared_bytes)
         return each * self.processors
 
     def matmul(self, a: Array, b: Array, out: Array | None = None) -> Array:
         """The product of two matrices, by cuBLAS."""
-        product: Array = _reporting_memory(a.dot, b, out)
+        product: Array = self._patiently(a.dot, b, out)
         return product
 
     def pinned(self, size: int) -> Array:
         """Bytes in page-locked host memory, which the device copies at full speed."""
-        memory = _reporting_memory(self.xp.cuda.alloc_pinned_memory, size)
+        memory = self._patiently(self.xp.cuda.alloc_pinned_memory, size)
         return np.frombuffer(memory, np.uint8, size)
 
     def _kernel(self, module: Module, name: str) -> Any:
         kernel = self._kernels.get((module, name))
         if kernel is None:
-            kernel = _reporting_memory(self.compile(module).get_function, name)
-            if module.file == "resident":
+            self._enter_context()
+            kernel = self._patiently(self.compile(module).get_function, name)
+            if module.cooperative:
                 kernel.max_dynamic_shared_size_bytes = self.most_shared_bytes
             self._kernels[module, name] = kernel
         return kernel
 
+    def _enter_context(self) -> None:
+        """The driver's own calls fail in a thread that has not yet used the runtime."""
+        self.xp.cuda.runtime.free(0)
+
+    def _patiently(self, call: Callable[..., Result], *arguments: Any, **named: Any) -> Result:
+        """Call what allocates outside CuPy's pools. If memory is short, do as they do: give back
+        what they hold idle, try once more, and then raise MemoryError."""
+        try:
+            return _reporting_memory(call, *arguments, **named)
+        except MemoryError:
+            self.xp.get_default_memory_pool().free_all_blocks()
+            self.xp.get_default_pinned_memory_pool().free_all_blocks()
+        return _reporting_memory(call, *arguments, **named)
+
 
 def _reporting_memory(call: Callable[..., Result], *arguments: Any, **named: Any) -> Result:
-    """CuPy's pool raises MemoryError; make what allocates outside the pool do the same."""
     try:
         return call(*arguments, **named)
     except RuntimeError as error:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 KERNELS = Path(__file__).parent / "kernels"
+OPTIONS = ("--std=c++17",)
 
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 
@@ -16,6 +17,11 @@ class Module(NamedTuple):
     real: str
     lanes: int = 1
     reducer: str = "Sum"
+
+    @property
+    def cooperative(self) -> bool:
+        """Whether the blocks of its kernels wait for each other, and so must all run at once."""
+        return self.file == "resident"
 
     @property
     def source(self) -> str:

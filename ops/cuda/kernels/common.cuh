@@ -27,7 +27,7 @@ struct alignas(sizeof(T) * N % 16 == 0 ? 16 : sizeof(T) * N % 8 == 0 ? 8 : 4) Pa
 using Vector = Pack<Real, LANES>;
 
 // The loads that a thread starts before it waits for the first. Keep equal to launch.IN_FLIGHT.
-constexpr int IN_FLIGHT = 4;
+enum { IN_FLIGHT = 4 };
 
 #ifdef __CUDACC__  // the two things that a host compiler must be given in another form
 INLINE void* shared_memory() {
