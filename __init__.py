@@ -1,8 +1,7 @@
 """Run, serve and export ragged-sequence (LoD) models without padding."""
 
+import importlib
 import sys
-from typing import TYPE_CHECKING, Any
-
 from typing import TYPE_CHECKING
 
 from lodserve import ops
@@ -15,21 +14,27 @@ from lodserve.ops.errors import BackendError, InputError, LimitError, LodserveEr
 from lodserve.ops.limits import Limits
 from lodserve.ops.tensor import LoDTensor
 
-if TYPE_CHECKING:
-    from lodserve.exporters.writer import export_onnx
+# These load on first use, since onnx and httpx are slow to import.
+_LAZY = {
+    "AsyncClient": "lodserve.service.client",
+    "Client": "lodserve.service.client",
+    "ServerError": "lodserve.service.client",
+    "export_onnx": "lodserve.exporters.writer",
+}
 
 if TYPE_CHECKING:
+    from lodserve.exporters.writer import export_onnx
     from lodserve.service.client import AsyncClient, Client, ServerError
 else:
 
     def __getattr__(name: str) -> object:
-        """Loads the client, and httpx with it, on first use."""
-        if name not in ("AsyncClient", "Client", "ServerError"):
+        if name not in _LAZY:
             raise AttributeError(f"module 'lodserve' has no attribute {name!r}")
-        from lodserve.service import client
+        return getattr(importlib.import_module(_LAZY[name]), name)
 
-        return getattr(client, name)
 
+# So that `from lodserve.layers import LSTM` works, as `import os.path` does.
+sys.modules["lodserve.layers"] = layers
 
 __version__ = "0.1.0"
 
@@ -53,16 +58,3 @@ __all__ = [
     "ops",
     "use_backend",
 ]
-
-
-# So that `from lodserve.layers import LSTM` works, as `import os.path` does.
-sys.modules["lodserve.layers"] = layers
-
-
-def __getattr__(name: str) -> Any:
-    """Loads the exporter when it is first asked for, since onnx is slow to import."""
-    if name != "export_onnx":
-        raise AttributeError(f"module 'lodserve' has no attribute {name!r}")
-    from lodserve.exporters.writer import export_onnx
-
-    return export_onnx

@@ -7,6 +7,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from ..ops.arrays import MAX_RANK, DTypeName, as_array
+from ..ops.declaration import all_ops
 from ..ops.errors import InputError, ModelError, quote, unknown
 from ..ops.limits import Limits
 from ..ops.sizes import show
@@ -14,6 +15,8 @@ from ..ops.tensor import Constant, LoDTensor, Tensor
 from .graph import Graph, Node
 
 FORMAT = 1
+
+_MOST_LISTED = 20
 
 Made = TypeVar("Made")
 
@@ -87,7 +90,8 @@ def parse_graph(
     `stored` has the weights whose data is not in the document: arrays that become the graph's
     own, or LoDTensors. The document need not list them.
     """
-    parsed = _validate(document)
+    parsed = check_document(document)
+    _refuse_unknown_ops(parsed.nodes)
     stored = stored or {}
     inputs = {
         name: _within(f"inputs.{name}", Tensor.declare, each.dtype, each.shape, each.lod_level)
@@ -145,7 +149,23 @@ def _strict_json(value: Any) -> Any:
     return value
 
 
-def _validate(document: Any) -> GraphDocument:
+def _refuse_unknown_ops(nodes: list[NodeDocument]) -> None:
+    """All at once, so that one look tells what a model lacks."""
+    known = all_ops()
+    if not (lacking := list(dict.fromkeys(each.op for each in nodes if each.op not in known))):
+        return
+    problem = unknown("op", lacking[0], known)
+    if len(lacking) > 1:
+        listed = ", ".join(map(quote, lacking[:_MOST_LISTED])) + ", ..." * (
+            len(lacking) > _MOST_LISTED
+        )
+        problem = f"the graph has {len(lacking)} unknown ops: {listed}. First, {problem}"
+    position = next(position for position, each in enumerate(nodes) if each.op not in known)
+    raise ModelError(f"{problem} (an op of your own needs --plugin)", f"nodes.{position}.op")
+
+
+def check_document(document: Any) -> GraphDocument:
+    """The document, if it has the right fields and types. Names and rules are not looked at."""
     if not isinstance(document, dict):
         raise ModelError(f"a graph is a JSON object, got {quote(document)}")
     # Before all else: a newer format may differ in any other way.

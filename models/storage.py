@@ -2,25 +2,30 @@
 
 import json
 import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import safetensors
 import safetensors.numpy
 
 from ..ops.arrays import Array
 from ..ops.errors import ModelError, quote
-from .document import describe_graph, parse_graph
+from .document import check_document, describe_graph, parse_graph
 from .files import publish_folder, staged
 from .graph import Graph
 
 GRAPH_FILE, WEIGHTS_FILE = "model.json", "weights.safetensors"
 
-_STORED_DTYPES = {"F32", "F64", "I32", "I64"}
+_READABLE_DTYPES = {"F16", "F32", "F64", "I32", "I64"}
 
 
 def save_graph(graph: Graph, folder: str | os.PathLike[str]) -> None:
     """Write a model folder, replacing an earlier model there but nothing else."""
-    target = Path(folder).resolve()
+    target = Path(os.path.realpath(Path(folder).expanduser()))
+    document = describe_graph(graph)
+    check_document(document)  # so that nothing is saved that could not be loaded
     if "__metadata__" in graph.weights:
         raise ModelError("safetensors reserves the name '__metadata__'; rename that weight")
     with staged(target) as staging:
@@ -32,7 +37,7 @@ def save_graph(graph: Graph, folder: str | os.PathLike[str]) -> None:
                 f"will not replace {folder}: it holds {quote(others[0])}, which is no part of a "
                 "saved model; choose a new or empty folder"
             )
-        text = json.dumps(describe_graph(graph), indent=1, allow_nan=False)
+        text = json.dumps(document, indent=1, allow_nan=False)
         (staging / GRAPH_FILE).write_text(text + "\n", encoding="utf-8")
         arrays = {name: weight.values for name, weight in graph.weights.items()}
         try:
@@ -73,16 +78,35 @@ def load_graph(path: str | os.PathLike[str]) -> Graph:
         raise
 
 
-def read_safetensors(path: str | os.PathLike[str]) -> dict[str, Array]:
-    """Every array in a safetensors file, whose sizes the library checks against the file's."""
+def read_safetensors(
+    path: str | os.PathLike[str], names: Sequence[str] | None = None
+) -> dict[str, Array]:
+    """The arrays named, or all. The library checks their sizes against the file's."""
+    with _opened(path) as file:
+        names = file.keys() if names is None else names
+        for name in names:
+            if (dtype := file.get_slice(name).get_dtype()) not in _READABLE_DTYPES:
+                raise ModelError(f"{path}: {quote(name)} is {dtype}; store it as F32")
+        return {name: file.get_tensor(name) for name in names}
+
+
+def safetensors_names(path: str | os.PathLike[str]) -> list[str]:
+    with _opened(path) as file:
+        return list(file.keys())
+
+
+@contextmanager
+def _opened(path: str | os.PathLike[str]) -> Iterator[Any]:
+    file = Path(path).expanduser()
+    if not file.is_file():
+        raise ModelError(f"cannot read {path}: there is no such file")
     try:
-        with safetensors.safe_open(path, "numpy") as file:
-            names = file.keys()
-            for name in names:
-                if (dtype := file.get_slice(name).get_dtype()) not in _STORED_DTYPES | {"F16"}:
-                    raise ModelError(f"{path}: {quote(name)} is {dtype}; store it as F32")
-            return {name: file.get_tensor(name) for name in names}
+        with safetensors.safe_open(file, "numpy") as opened:
+            yield opened
     except ModelError:
         raise
-    except (safetensors.SafetensorError, OSError, ValueError) as error:
+    except OSError as error:
         raise ModelError(f"cannot read {path}: {error}") from error
+    except (safetensors.SafetensorError, ValueError) as error:
+        problem = f"{path} is truncated, corrupt or no safetensors file: {str(error)[:200]}"
+        raise ModelError(problem) from error
