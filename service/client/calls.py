@@ -134,7 +134,7 @@ def _segment(name: str) -> str:
 
 
 def _pause(attempt: int, retry_after: str) -> float:
-    """At least what the server asks for, doubling, and spread so that clients do not move as one."""
+    """What the server asks for, doubled each time, and spread so that clients do not keep step."""
     asked = float(retry_after) if retry_after.isdecimal() else 0.0
     doubled = max(asked, _FIRST_PAUSE) * 2.0 ** min(attempt, 16)
     return min(doubled * random.uniform(1.0, 1.5), _LONGEST_PAUSE)
