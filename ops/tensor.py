@@ -7,6 +7,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
+from . import conversions
 from .arrays import Array, DType, as_array, as_dtype, is_typed
 from .errors import InputError, quote
 from .lod import Level, Levels, parse_lengths, parse_lod
@@ -139,19 +140,29 @@ class LoDTensor(Tensor):
         """Join sequences of rows, nested `lod_level` deep."""
         if lod_level < 1:
             raise InputError(f"lod_level must be at least 1, got {quote(lod_level)}", "lod_level")
-        leaves, lengths = list(sequences), []
-        for depth in range(lod_level):
-            try:
-                lengths.append([len(sequence) for sequence in leaves])
-            except TypeError:
-                raise InputError(
-                    f"expected sequences nested {lod_level} deep, found a number", "sequences"
-                ) from None
-            if depth < lod_level - 1:
+        leaves: list[Any] = [sequences]
+        lengths = []
+        try:
+            for _ in range(lod_level):
                 leaves = [inner for sequence in leaves for inner in sequence]
+                lengths.append([len(sequence) for sequence in leaves])
+        except TypeError:
+            problem = f"expected sequences nested {lod_level} deep, found a number"
+            raise InputError(problem, "sequences") from None
         if not leaves:
             raise InputError("a LoD has at least one sequence in each level", "sequences")
         return LoDTensor(_join_rows(leaves, dtype), lengths=lengths)
+
+    @staticmethod
+    def from_padded(padded: Any, lengths: Any) -> "LoDTensor":
+        """Keep the first `lengths[i]` rows of each sequence `i` of `padded [N, maxlen, ...]`."""
+        rows, sizes = conversions.unpad(LoDTensor(padded).values, lengths)
+        return LoDTensor(rows, lengths=[sizes])
+
+    @staticmethod
+    def from_arrow(array: Any) -> "LoDTensor":
+        """Share a pyarrow array's numbers. Lists become LoD levels, and fixed-size lists axes."""
+        return LoDTensor(*conversions.from_arrow(array))
 
     @property
     def data(self) -> Array:
@@ -175,12 +186,24 @@ class LoDTensor(Tensor):
 
     def to_sequences(self) -> list[Any]:
         """A view of each sequence's rows, in lists nested as deep as the LoD."""
+        nested: Any = self._data
+        for level in reversed(self._ragged_levels()):
+            nested = [nested[start:stop] for start, stop in pairwise(level.offsets.tolist())]
+        return list(nested)
+
+    def to_padded(self, pad_value: Any = 0, maxlen: int | None = None) -> tuple[Array, Array]:
+        """The innermost sequences as an array `[N, maxlen, ...]`, and their lengths."""
+        level = self._ragged_levels()[-1]
+        return conversions.pad(self.values, level, pad_value, maxlen), level.lengths
+
+    def to_arrow(self) -> Any:
+        """A pyarrow array that shares these numbers and offsets, with a list for each level."""
+        return conversions.to_arrow(self.values, self._levels)
+
+    def _ragged_levels(self) -> Levels:
         if not self._levels:
             raise InputError("a dense tensor has no sequences")
-        nested: Any = self._data
-        for offsets in reversed(self.lod):
-            nested = [nested[start:stop] for start, stop in pairwise(offsets)]
-        return list(nested)
+        return self._levels
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.array(self.values, dtype=dtype, copy=copy)
@@ -190,8 +213,15 @@ class LoDTensor(Tensor):
 
     def __repr__(self) -> str:
         rows = np.array2string(self.values, separator=", ", prefix="LoDTensor(", threshold=200)
-        lod = ", ".join(quote(level.offsets[:9].tolist()) for level in self._levels)
-        return f"LoDTensor({rows}, {f'lod=[{lod}], ' if lod else ''}dtype={self._dtype})"
+        return f"LoDTensor({rows}{self._brief_lod()}, dtype='{self._dtype}')"
+
+    def __str__(self) -> str:
+        heading = f"LoDTensor({self._dtype}{show(self._shape)}{self._brief_lod()})"
+        return "\n  ".join([heading, *conversions.to_lines(self.values, self._levels)])
+
+    def _brief_lod(self) -> str:
+        levels = ", ".join(quote(level.offsets[:9].tolist()) for level in self._levels)
+        return f", lod=[{levels}]" if levels else ""
 
 
 class Constant(LoDTensor):

@@ -1,0 +1,132 @@
+"""Ragged data in other people's forms: padded arrays, Arrow lists, and text for a reader."""
+
+import itertools
+import math
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .arrays import INT64, Array, as_array
+from .errors import InputError, quote
+from .lod import Level, Levels
+from .sizes import show
+
+_LINES_SHOWN, _NUMBERS_SHOWN = 12, 24
+
+
+def pad(rows: Array, level: Level, pad_value: Any, maxlen: int | None) -> Array:
+    """The sequences of `level` as `[N, maxlen, ...]`."""
+    if maxlen is None:
+        maxlen = level.longest
+    elif not isinstance(maxlen, int | np.integer) or maxlen < level.longest:
+        problem = f"maxlen is a whole number from {level.longest}, the longest length"
+        raise InputError(f"{problem}; got {quote(maxlen)}", "maxlen")
+    try:
+        fill = as_array(pad_value, rows.dtype)
+    except InputError as error:
+        raise InputError(error.message, "pad_value") from None
+    if fill.shape not in ((), (1,), rows.shape[1:]):
+        problem = f"pad_value is a number or a row {show(rows.shape[1:])}, got {show(fill.shape)}"
+        raise InputError(problem, "pad_value")
+    padded = np.full((level.count, maxlen, *rows.shape[1:]), fill)
+    padded[np.arange(maxlen) < level.lengths[:, None]] = rows
+    return padded
+
+
+def unpad(padded: Array, lengths: Any) -> tuple[Array, Array]:
+    """The first `lengths[i]` rows of each `padded[i]`, end to end, and the checked lengths."""
+    if padded.ndim < 2:
+        raise InputError(f"padded must be [N, maxlen, ...], got {show(padded.shape)}", "padded")
+    try:
+        sizes = as_array(lengths, INT64)
+    except InputError as error:
+        raise InputError(error.message, "lengths") from None
+    count, maxlen = padded.shape[:2]
+    if sizes.shape not in ((count,), (count, 1)):
+        problem = f"expected {count} lengths, one for each sequence; got shape {show(sizes.shape)}"
+        raise InputError(problem, "lengths")
+    sizes = sizes.reshape(count)
+    if (strays := sizes[(sizes < 0) | (sizes > maxlen)]).size:
+        problem = f"a length is from 0 to {maxlen}, the padded length; got {strays[0]}"
+        raise InputError(problem, "lengths")
+    return padded[np.arange(maxlen) < sizes[:, None]], sizes
+
+
+def to_arrow(rows: Array, levels: Levels) -> Any:
+    """A large list for each level, around a fixed-size list for each axis after the first."""
+    arrow = _pyarrow()
+    if not rows.ndim:
+        raise InputError("an Arrow array needs at least one axis")
+    array = arrow.array(rows.reshape(-1))
+    for axis in reversed(range(1, rows.ndim)):
+        kind = arrow.list_(array.type, rows.shape[axis])
+        array = arrow.Array.from_buffers(
+            kind, math.prod(rows.shape[:axis]), [None], children=[array]
+        )
+    for level in reversed(levels):
+        array = arrow.LargeListArray.from_arrays(level.offsets, array)
+    return array
+
+
+def from_arrow(array: Any) -> tuple[Array, list[Array]]:
+    """The rows and the unchecked offsets of an array in the form that `to_arrow` gives."""
+    arrow = _pyarrow()
+    if isinstance(array, arrow.ChunkedArray):
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    if not isinstance(array, arrow.Array):
+        raise InputError(f"expected a pyarrow array, got {quote(array)}")
+    whole, lod = array.type, []
+    while isinstance(_without_nulls(array), arrow.ListArray | arrow.LargeListArray):
+        if not len(array):
+            raise InputError("a LoD has at least one sequence in each level")
+        offsets = array.offsets.to_numpy()
+        lod.append(offsets - offsets[0])  # a slice starts within its parent's values
+        array = array.values[offsets[0] : offsets[-1]]
+    shape = [len(array)]
+    while isinstance(_without_nulls(array), arrow.FixedSizeListArray):
+        shape.append(array.type.list_size)
+        array = array.flatten()
+    if not (arrow.types.is_integer(array.type) or arrow.types.is_floating(array.type)):
+        problem = "expected lists, then fixed-size lists, of numbers"
+        raise InputError(f"{problem}; got {quote(str(whole))}")
+    return array.to_numpy().reshape(shape), lod
+
+
+def to_lines(rows: Array, levels: Levels) -> list[str]:
+    """A line for each sequence, under its path through the levels, or a dense array's lines."""
+    if not levels:
+        return np.array2string(rows, separator=", ", threshold=200).splitlines()
+    lines = []
+    for path, sequence in itertools.islice(_sequences(rows, levels), _LINES_SHOWN + 1):
+        text = np.array2string(sequence, sys.maxsize, separator=", ", threshold=_NUMBERS_SHOWN)
+        lines.append(f"{'.'.join(map(str, path))}: {' '.join(text.split())}")
+    return [*lines[:_LINES_SHOWN], "..."] if len(lines) > _LINES_SHOWN else lines
+
+
+def _sequences(
+    rows: Array, levels: Levels, items: range | None = None
+) -> Iterator[tuple[tuple[int, ...], Array]]:
+    offsets = levels[0].offsets
+    for place, item in enumerate(items or range(levels[0].count)):
+        start, stop = offsets[item : item + 2]
+        if len(levels) == 1 or start == stop:
+            yield (place,), rows[start:stop]
+        else:
+            for path, sequence in _sequences(rows, levels[1:], range(start, stop)):
+                yield (place, *path), sequence
+
+
+def _without_nulls(array: Any) -> Any:
+    if array.null_count:
+        raise InputError(f"the array holds {array.null_count} null(s); fill or drop them first")
+    return array
+
+
+def _pyarrow() -> Any:
+    try:
+        import pyarrow
+    except ImportError as error:
+        raise ImportError("Arrow arrays need pyarrow: pip install pyarrow") from error
+    return pyarrow
