@@ -13,6 +13,7 @@ from starlette.routing import Match
 from .. import __version__
 from ..ops.errors import InputError, quote, unknown
 from ..ops.reference import Progress
+from . import playground
 from .codec.protocol import HEADER_LENGTH
 from .exchange import Reply
 from .gateway import Gateway
@@ -21,7 +22,7 @@ from .routes import graphs, models, operations, ops, v2
 from .settings import Settings
 from .state import Service
 
-_ROUTERS = (ops.router, models.router, graphs.router, v2.router, operations.router)
+_ROUTERS = [each.router for each in (ops, models, graphs, v2, operations, playground)]
 _ROUTES = [route for router in _ROUTERS for route in router.routes if isinstance(route, APIRoute)]
 _DIRECT = (ops.run_op, models.infer, v2.infer)
 

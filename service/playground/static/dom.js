@@ -1,0 +1,32 @@
+// Makes elements. A string always becomes a text node, so nobody's text is ever read as markup.
+
+function fill(node, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children.flat().filter((child) => child != null));
+  return node;
+}
+
+export function html(tag, attributes = {}, ...children) {
+  return fill(document.createElement(tag), attributes, children);
+}
+
+export function svg(tag, attributes = {}, ...children) {
+  return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+}
+
+export const byId = (id) => document.getElementById(id);
+
+export function shorten(text, longest) {
+  return text.length > longest ? `${text.slice(0, longest - 1)}…` : text;
+}
+
+export function counted(count, noun) {
+  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** A docstring as paragraphs, with what is in backticks as code. */
+export function prose(text) {
+  const spans = (paragraph) =>
+    paragraph.split("`").map((part, place) => (place % 2 ? html("code", {}, part) : part));
+  return text.split("\n\n").map((paragraph) => html("p", {}, spans(paragraph)));
+}

@@ -1,0 +1,97 @@
+// The fields of a request: builds them, reads them, and shows an error beside the one at fault.
+
+import { Failure } from "./api.js";
+import { byId, html } from "./dom.js";
+import { objectOf, oneLine, parseTyped } from "./json.js";
+
+const MOST_ROWS = 8;
+const COLUMNS = 44;
+
+export class RequestForm {
+  constructor(subject) {
+    const inputs = subject.inputs.map((input) => field("inputs", input, input.hint, editor(input)));
+    const attrs = subject.attrs.map((attr) => field("attrs", attr, "", attrControl(attr)));
+    this.fields = [...inputs, ...attrs];
+    byId("fields").replaceChildren(
+      html("div", {}, inputs.map(({ element }) => element)),
+      html("div", { class: "attrs" }, attrs.map(({ element }) => element)),
+    );
+  }
+
+  /** The fields that are filled in, each with its JSON `text` and parsed `value`, and the body. */
+  read() {
+    const request = { inputs: [], attrs: [] };
+    for (const { part, path, about, control } of this.fields) {
+      let text = control.value.trim();
+      if (!text) continue;
+      if (control.dataset.word) text = JSON.stringify(text);
+      try {
+        request[part].push({ ...about, text, value: parseTyped(text) });
+      } catch (error) {
+        throw new Failure(`this is not JSON: ${error.message}`, path);
+      }
+    }
+    // The text goes as it was typed: to the server, 1.0 is a float and 1 is not.
+    const member = ({ name, text }) => [name, text.replace(/\s*\n\s*/g, " ")];
+    const parts = Object.entries(request)
+      .filter(([part, given]) => part === "inputs" || given.length)
+      .map(([part, given]) => [part, objectOf(given.map(member), ",\n    ")]);
+    return { ...request, body: objectOf(parts, ",\n  ") };
+  }
+
+  clearErrors() {
+    byId("request-error").textContent = "";
+    for (const { control, error } of this.fields) {
+      control.removeAttribute("aria-invalid");
+      error.textContent = "";
+    }
+  }
+
+  showError({ message, field = "" }) {
+    const [culprit] = this.fields
+      .filter(({ path }) => `${field}.`.startsWith(`${path}.`))
+      .sort((first, second) => second.path.length - first.path.length);
+    const place = culprit?.error ?? byId("request-error");
+    place.textContent = message;
+    place.scrollIntoView({ block: "nearest" });
+    culprit?.control.setAttribute("aria-invalid", "true");
+  }
+}
+
+let serial = 0;
+
+function field(part, about, hint, control) {
+  const id = `field-${++serial}`;
+  const error = html("p", { id: `${id}-error`, class: "error", role: "alert" });
+  const label = html("label", { for: id }, about.name);
+  const path = `${part}.${about.name}`;
+  Object.assign(control, { id, name: path, spellcheck: false, autocapitalize: "off" });
+  control.setAttribute("aria-describedby", error.id);
+  const heading = html("div", {}, label, html("span", { class: "hint" }, hint));
+  const element = html("div", { class: "field" }, heading, control, error);
+  return { part, path, about, control, error, element };
+}
+
+function editor({ example }) {
+  const rows = example.split("\n").reduce((sum, line) => sum + Math.ceil(line.length / COLUMNS), 0);
+  return html("textarea", { rows: Math.min(rows || 1, MOST_ROWS) }, example);
+}
+
+function attrControl({ schema, required, example }) {
+  const forms = (schema.anyOf ?? [schema]).filter(({ type }) => type !== "null");
+  const only = (type) => forms.every((form) => form.type === type);
+  const write = (value) => (typeof value === "string" && only("string") ? value : oneLine(value));
+  const fallback = schema.default == null ? "default" : `${write(schema.default)} (default)`;
+  const choices = only("boolean") ? [true, false] : only("string") && forms[0].enum;
+  const control = choices
+    ? html(
+        "select",
+        {},
+        required ? null : html("option", { value: "" }, fallback),
+        choices.map((choice) => html("option", {}, String(choice))),
+      )
+    : html("input", { placeholder: required ? "required" : fallback, autocomplete: "off" });
+  if (only("string")) control.dataset.word = "true";
+  if (example != null) control.value = write(example);
+  return control;
+}

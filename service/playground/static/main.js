@@ -1,0 +1,191 @@
+// The playground: choose an op or a model, run its example, and draw what went in and came out.
+
+import { apiKey, getJson, readUpTo, send } from "./api.js";
+import { byId, html, prose, shorten } from "./dom.js";
+import { RequestForm } from "./form.js";
+import { drawGraph } from "./graph.js";
+import { parseReply } from "./json.js";
+import * as snippets from "./snippets.js";
+import { loadSubjects } from "./subjects.js";
+import { drawTensor } from "./tensor.js";
+
+const MOST_REPLY_MEGABYTES = 4;
+const MOST_SNIPPET_CHARACTERS = 5000;
+
+const narrow = matchMedia("(max-width: 760px)");
+let subjects = [];
+let subject, form, request;
+let running = new AbortController();
+
+async function connect() {
+  try {
+    subjects = await loadSubjects();
+  } catch (failure) {
+    if (failure.status === 401) askForKey(failure);
+    else byId("page-error").textContent = failure.message;
+    return;
+  }
+  byId("sign-in").hidden = true;
+  byId("workspace").hidden = false;
+  openFromAddress();
+}
+
+function askForKey(failure) {
+  byId("workspace").hidden = true;
+  byId("sign-in").hidden = false;
+  byId("key-error").textContent = apiKey.get() ? failure.message : "";
+  byId("key").select();
+}
+
+/** Open what the address names; by default the first model, or the most deeply nested example. */
+function openFromAddress() {
+  const deepest = subjects.reduce((best, each) => (each.levels > best.levels ? each : best));
+  open(subjects.find(({ id }) => `#${encodeURI(id)}` === location.hash) ?? deepest);
+  fillMenu();
+}
+
+function fillMenu() {
+  const wanted = byId("filter").value.trim().toLowerCase();
+  const matching = subjects.filter(({ name }) => name.toLowerCase().includes(wanted));
+  const options = (label) =>
+    matching
+      .filter(({ group }) => group === label)
+      .map(({ id, name }) => html("option", { value: id }, name));
+  const labels = [...new Set(matching.map(({ group }) => group))];
+  const menu = byId("subjects");
+  menu.size = narrow.matches ? 1 : 2; // a drop-down, or a list that the style sheet stretches
+  menu.replaceChildren(...labels.map((label) => html("optgroup", { label }, options(label))));
+  menu.value = subject.id;
+}
+
+function choose(id) {
+  history.replaceState(null, "", `#${encodeURI(id)}`);
+  open(subjects.find((each) => each.id === id));
+  byId("subjects").value = id;
+}
+
+function open(chosen) {
+  subject = chosen;
+  document.title = `${subject.name} · lodserve`;
+  byId("title").textContent = subject.name;
+  byId("about").replaceChildren(...prose(subject.about));
+  for (const id of ["inputs", "outputs", "graph", "model-error"]) byId(id).replaceChildren();
+  byId("model").hidden = !subject.modelPath;
+  form = new RequestForm(subject);
+  run();
+  if (subject.modelPath) showGraph(subject);
+}
+
+async function run() {
+  running.abort();
+  const { signal } = (running = new AbortController());
+  form.clearErrors();
+  byId("status").textContent = "Running…";
+  byId("drawings").classList.add("stale");
+  try {
+    request = form.read();
+    showSnippet();
+    const began = performance.now();
+    const response = await send(subject.route, { body: request.body, signal });
+    const reply = await readUpTo(response, MOST_REPLY_MEGABYTES * 1e6);
+    if (signal.aborted) return;
+    byId("status").textContent = `Answered in ${Math.ceil(performance.now() - began)} ms`;
+    byId("inputs").replaceChildren(...request.inputs.flatMap(drawInput));
+    byId("outputs").replaceChildren(...drawOutputs(reply));
+    byId("drawings").classList.remove("stale");
+  } catch (failure) {
+    if (signal.aborted) return;
+    byId("status").textContent = failure.status ? `Refused with ${failure.status}` : "Not run";
+    if (failure.status === 401) askForKey(failure);
+    else form.showError(failure);
+  }
+}
+
+function drawInput({ name, value, variadic }) {
+  if (value === null) return [];
+  if (!variadic) return [drawTensor(name, value)];
+  return value.map((each, place) => drawTensor(`${name}[${place}]`, each));
+}
+
+function drawOutputs({ text, whole }) {
+  if (whole) return Object.entries(parseReply(text).outputs).map((pair) => drawTensor(...pair));
+  const note = `The reply is over ${MOST_REPLY_MEGABYTES} MB, too large to draw. It starts:`;
+  return [html("div", {}, html("p", { class: "note" }, note), html("pre", {}, shorten(text, 400)))];
+}
+
+function snippet() {
+  return snippets[document.querySelector("[name=language]:checked").value](subject, request);
+}
+
+function showSnippet() {
+  byId("snippet").textContent = shorten(snippet(), MOST_SNIPPET_CHARACTERS);
+  byId("copy").textContent = "Copy";
+}
+
+async function copySnippet() {
+  try {
+    await navigator.clipboard.writeText(snippet());
+    byId("copy").textContent = "Copied";
+  } catch {
+    // Browsers lend the clipboard only to pages from HTTPS or from this machine.
+    byId("snippet").textContent = snippet();
+    getSelection().selectAllChildren(byId("snippet"));
+    byId("copy").textContent = "Press Ctrl+C";
+  }
+}
+
+async function showGraph(model) {
+  try {
+    const graph = await getJson(`${model.modelPath}/graph`);
+    if (model !== subject) return;
+    const frame = byId("graph");
+    frame.replaceChildren(...drawGraph(graph));
+    frame.scrollLeft = (frame.scrollWidth - frame.clientWidth) / 2;
+  } catch (failure) {
+    if (model === subject) byId("model-error").textContent = failure.message;
+  }
+}
+
+/** Fetched here, since a plain link could not send the key. */
+async function download() {
+  const { name, modelPath } = subject;
+  byId("model-error").textContent = "";
+  try {
+    const response = await send(`${modelPath}/onnx?mode=${byId("onnx-mode").value}`);
+    const href = URL.createObjectURL(await response.blob());
+    html("a", { href, download: `${name}.onnx` }).click();
+    setTimeout(() => URL.revokeObjectURL(href), 60000);
+  } catch (failure) {
+    byId("model-error").textContent = failure.message;
+  }
+}
+
+function on(id, type, handle) {
+  byId(id).addEventListener(type, (event) => {
+    if (type === "submit") event.preventDefault();
+    handle(event);
+  });
+}
+
+on("sign-in", "submit", () => {
+  apiKey.set(byId("key").value.trim());
+  connect();
+});
+on("filter", "input", fillMenu);
+on("filter", "keydown", ({ key }) => {
+  const [first] = byId("subjects").options;
+  if (key === "Enter" && first) choose(first.value);
+});
+on("subjects", "change", ({ target }) => choose(target.value));
+on("request", "submit", run);
+on("request", "change", ({ target }) => target.matches("select") && run());
+on("request", "keydown", (event) => {
+  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) run();
+});
+on("reset-example", "click", () => open(subject));
+on("languages", "change", showSnippet);
+on("copy", "click", copySnippet);
+on("download", "click", download);
+addEventListener("hashchange", () => subject && openFromAddress());
+narrow.addEventListener("change", () => subject && fillMenu());
+connect();
