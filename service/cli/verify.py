@@ -9,6 +9,7 @@ import typer
 
 from ...loading import load
 from ...models.graph import Graph
+from ...ops.arrays import Array
 from ...ops.errors import InputError, LodserveError, ModelError, quote
 from ...ops.plugins import load_plugins
 from ...ops.tensor import LoDTensor
@@ -89,7 +90,7 @@ def _in_onnx_runtime(graph: Graph, file: Path) -> "Runner":
         raise ModelError(f"ONNX Runtime cannot load the export: {error}") from error
 
     def run(inputs: "Tensors") -> "Tensors":
-        feeds = {}
+        feeds: dict[str, Array] = {}
         try:
             for name, tensor in inputs.items():
                 data = tensor.data.astype(graph.inputs[name].dtype, copy=False)
