@@ -7,8 +7,11 @@ export ORT_DISABLE_TELEMETRY := 1
 
 .PHONY: serve test lint typecheck check-install
 
-serve: $(VENV)/.has-base  ## Start the server; pass models and options in ARGS
-	$(BIN)/lodserve serve $(ARGS)
+serve: $(VENV)/.has-base build/decoder/model.json  ## Serve every op and the example decoder; pass more in ARGS
+	$(BIN)/lodserve serve build/decoder $(ARGS)
+
+build/decoder/model.json: examples/attention_decoder.py | $(VENV)/.has-base
+	LODSERVE_BACKEND=numpy $(BIN)/python $< build >/dev/null
 
 test: $(VENV)/.has-test  ## Run the tests; pass pytest's options in ARGS
 	$(BIN)/python -m pytest --numprocesses auto --dist loadfile $(ARGS)
