@@ -30,6 +30,22 @@ typecheck: $(VENV)/.has-lint
 check-install: $(VENV)/.has-lint  ## Serve an op from a built wheel and from a git install
 	$(BIN)/python tests/check_install.py
 
+# PyTorch pins CUDA libraries of its own, so the GPU check has an environment to itself.
+GPU_VENV := .peers/gpu
+.PHONY: gpu-check cuda-sanitize
+
+gpu-check: $(if $(GPU_PYTHON),,$(GPU_VENV)/.ready)  ## On a GPU: tests, compute-sanitizer and benchmarks
+	$(or $(GPU_PYTHON),$(GPU_VENV)/bin/python) tests/ops/cuda/gpu_check.py $(ARGS)
+
+$(GPU_VENV)/.ready: pyproject.toml
+	@nvidia-smi --list-gpus 2>/dev/null || { echo "make gpu-check needs an NVIDIA GPU and its driver; nvidia-smi finds none" >&2; exit 1; }
+	$(PYTHON) -m venv $(GPU_VENV)
+	$(GPU_VENV)/bin/python -m pip install --quiet --editable '.[cuda,test]' torch
+	@touch $@
+
+cuda-sanitize: $(VENV)/.has-test  ## Run the CUDA kernels on the CPU under AddressSanitizer and ThreadSanitizer
+	$(BIN)/python tests/ops/cuda/sanitize.py
+
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "lodserve needs Python 3.11 or newer: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
