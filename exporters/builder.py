@@ -164,8 +164,8 @@ class Builder:
         results = [Value(self, self._name("result"), each.dtype) for each in traced]
         nodes = self.finish(zip((result.name for result in results), traced, strict=True))
         self._scopes.pop()
-        signature = ([_typed(each) for each in side] for side in (inputs, results))
-        return helper.make_graph(nodes, self._name("graph"), *signature), results
+        takes, gives = ([_typed(each) for each in side] for side in (inputs, results))
+        return helper.make_graph(nodes, self._name("graph"), takes, gives), results
 
     def _name(self, stem: str) -> str:
         names = (f"{stem}_{number}" for number in self._numbers)
@@ -178,10 +178,10 @@ def _type_variable(parameters: Sequence[Any], position: int) -> str:
 
 
 def _result_dtype(
-    schema: defs.OpSchema, kind: str, dtypes: dict[str, DType], stated: DTypeLike | None
+    schema: defs.OpSchema, kind: str, dtypes: dict[str, DType], stated: DType | int | None
 ) -> DType:
     if stated is not None:
-        return helper.tensor_dtype_to_np_dtype(stated) if type(stated) is int else np.dtype(stated)
+        return helper.tensor_dtype_to_np_dtype(stated) if isinstance(stated, int) else stated
     if kind in dtypes:
         return dtypes[kind]
     allowed = {each.type_param_str: each.allowed_type_strs for each in schema.type_constraints}

@@ -45,7 +45,8 @@ class Level:
 
     @property
     def longest(self) -> Value:
-        return self.offsets.onnx.ReduceMax(self.lengths, keepdims=0)
+        onnx = self.offsets.onnx
+        return onnx.ReduceMax(onnx.Concat([0], self.lengths, axis=0), keepdims=0)
 
     @property
     def items(self) -> Value:
@@ -112,7 +113,7 @@ class Level:
         `neutral` at most doubles the rows.
         """
         onnx = x.onnx
-        length = onnx.Clip(self.total // self.count, 1, _RUN)
+        length = onnx.Clip(self.total // onnx.Max(self.count, 1), 1, _RUN)
         runs = Level.from_lengths(onnx.Max((self.lengths + (length - 1)) // length, 1))
         firsts = runs.spread(self.starts - runs.starts * length) + runs.items * length
         rows = firsts.column + onnx.arange(length)

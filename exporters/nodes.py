@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from onnx import AttributeProto, FunctionProto, NodeProto, helper
@@ -60,10 +61,13 @@ def inlined_nodes(graph: Graph, names: Names) -> list[NodeProto]:
     onnx = Builder({name for group in names.values() for name in group})
     sources = {**graph.inputs, **graph.weights}
     values = {name: _value(onnx, tensor, names[name]) for name, tensor in sources.items()}
+    readers = Counter([*graph.outputs, *(name for node in graph.nodes for name in node.reads)])
     for node in graph.nodes:
         given = {slot: [values[name] for name in names_in(s)] for slot, s in node.inputs.items()}
         for slot, value in trace(onnx, node, graph.values, given).items():
-            values[node.outputs[slot]] = value
+            name = node.outputs[slot]
+            # A product that two readers took over would be computed twice.
+            values[name] = value if readers[name] == 1 else replace(value, factors=None)
     return onnx.finish(
         pair
         for name in graph.outputs
@@ -92,9 +96,9 @@ def _function(graph: Graph, node: Node, call: NodeProto) -> FunctionProto:
 
     traced = trace(onnx, node, graph.values, given)
     results: list[tuple[str, Value]] = []
-    for slot, names in outputs.items():
+    for name, names in outputs.items():
         # A function must give even an output that its call skips, but anything will do.
-        values = _with_offsets(traced[slot]) if slot in traced else [onnx.constant(0)] * len(names)
+        values = _with_offsets(traced[name]) if name in traced else [onnx.constant(0)] * len(names)
         results += zip(names, values, strict=True)
     return helper.make_function(
         call.domain,

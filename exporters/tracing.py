@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from ..models.graph import Node, names_in
@@ -80,7 +81,7 @@ def trace(
         else:
             problem = f"must give the {promise.lod_level} LoD level(s) of {name} by with_levels"
             raise ModelError(f"the ONNX body of {op.name} {problem}")
-        outputs[name] = Value(onnx, result.name, result.dtype, promise.shape, levels)
+        outputs[name] = replace(result, declared=promise.shape, levels=levels)
     return outputs
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -25,6 +25,14 @@ def _operator(op_type: str, swapped: bool = False) -> Callable[["Value", Any], "
     return apply
 
 
+class Factors(NamedTuple):
+    """The matrices of `x @ weight + bias`."""
+
+    x: "Value"
+    weight: "Value"
+    bias: "Value | None"
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Value:
     """A tensor that will exist when the file runs.
@@ -32,6 +40,7 @@ class Value:
     Attributes:
         levels: Its LoD, outermost level first.
         declared: Its shape, with `FREE` for a free size. Only a body's inputs have one.
+        factors: What it is the product of, if it comes straight from an inlined `fc`.
     """
 
     onnx: "Builder"
@@ -39,6 +48,7 @@ class Value:
     dtype: DType
     declared: Shape | None = None
     levels: tuple["Level", ...] = ()
+    factors: Factors | None = None
 
     __array_ufunc__ = None  # so that `array + value` comes to __radd__
 
@@ -125,7 +135,7 @@ class Value:
         onnx = self.onnx
         faults = onnx.ReduceSum((~holds).cast(INT64).flat, keepdims=0)
         zero = onnx.node("Gather", [0], faults, label=message)[0]
-        return replace(self, name=self.reshape(onnx.Shape(self) + zero).name)
+        return replace(self, name=self.reshape(onnx.Shape(self) + zero).name, factors=None)
 
     def __repr__(self) -> str:
         return f"Value({self.name!r}, {self.dtype})"

@@ -15,7 +15,7 @@ from ..ops.arrays import DTYPES, MAX_RANK, Array, DType
 from ..ops.errors import ModelError, quote
 from ..ops.sizes import show
 
-_DTYPES = {helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in DTYPES}
+_DTYPES: dict[int, DType] = {helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in DTYPES}
 _PAGE = 4096  # external tensors start on a page, so that a runtime can map them
 _SMALL = 1024  # bytes; shape inference reads the values of small tensors, so they stay inside
 _DIGEST_DIGITS = 12

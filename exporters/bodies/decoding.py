@@ -4,8 +4,9 @@ from functools import partial
 
 from ...ops.arrays import INT64
 from ..builder import Builder
+from ..groups import run_in_groups
 from ..levels import is_finite
-from ..primitives import extreme, first_maximum, run_in_groups
+from ..primitives import extreme, first_maximum
 from ..tracing import onnx_body
 from ..values import Value
 

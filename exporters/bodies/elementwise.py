@@ -1,16 +1,17 @@
 """Arithmetic and activations."""
 
 import math
+from dataclasses import replace
 
 from ...ops.arrays import FLOAT32, FLOAT64, DTypeName
 from ...ops.families import elementwise
+from ...ops.sizes import all_known
 from ...ops.tensor import Tensor
 from ..builder import Builder
 from ..tracing import onnx_body
 from ..values import Value
 
 _STANDARD = {
-    "add": "Add",
     "subtract": "Sub",
     "multiply": "Mul",
     "divide": "Div",
@@ -31,6 +32,15 @@ for _name, _op_type in _STANDARD.items():
 
 # In float64, erf is 1 from here on, and its series has converged after this many terms.
 _ERF_SATURATES, _ERF_TERMS = 6.0, 110
+
+
+@onnx_body("add")
+def add(onnx: Builder, x: Value, y: Value) -> Value:
+    """A row added to a product is more of its bias, which is how Paddle saves an `fc`."""
+    if x.factors is None or not all_known(y.shape) or y.shape not in (x.shape[1:], (1, x.shape[1])):
+        return x + y
+    bias = y if x.factors.bias is None else x.factors.bias + y
+    return replace(x + y, factors=x.factors._replace(bias=bias))
 
 
 @onnx_body("scale")

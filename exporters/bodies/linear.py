@@ -1,11 +1,13 @@
 """Table look-ups and matrix products."""
 
+from dataclasses import replace
+
 from ...ops.arrays import INT64
 from ...ops.primitives import Activation
 from ..builder import Builder
 from ..primitives import activate, linear
 from ..tracing import onnx_body
-from ..values import Value
+from ..values import Factors, Value
 
 
 @onnx_body("embedding")
@@ -27,7 +29,10 @@ def fc(
     onnx: Builder, x: Value, weight: Value, bias: Value | None, *, act: Activation | None
 ) -> Value:
     if x.ndim == 2:
-        return activate(linear(x, weight, bias), act)
+        product = linear(x, weight, bias)
+        if weight.shape[0] > 0:  # and so not free
+            product = replace(product, factors=Factors(x, weight, bias))
+        return activate(product, act)
     out = linear(onnx.Flatten(x, axis=x.ndim - 1), weight, bias)
     return activate(out, act).reshape(onnx.vector(onnx.Shape(x, end=-1), weight.size(1)))
 

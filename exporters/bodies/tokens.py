@@ -4,6 +4,7 @@ import numpy as np
 
 from ...ops.arrays import FLOAT32, INT64, DTypeName
 from ..builder import Builder
+from ..groups import over_groups
 from ..levels import Level, gather_rows
 from ..tracing import onnx_body
 from ..values import Value
@@ -57,28 +58,32 @@ def edit_distance(
 
 
 def _levenshtein(x: Value, x_level: Level, y: Value, y_level: Level) -> Value:
-    """Fills the tables of all pairs a diagonal at a time, as a cell needs only the last two.
+    """Fills the tables of a group of pairs a diagonal at a time, as a cell needs only the last two.
 
     A diagonal has the cells (i, j) of one sum i + j. It is held with an entry for each j of each
     pair, and entries outside the table hold anything.
     """
-    onnx = x.onnx
-    cells = Level.from_lengths(y_level.lengths + 1)
-    j, before = cells.count_from(0), cells.items - 1
-    y_ids = gather_rows(y, cells.count_from(y_level.starts) - 1)
-    x_rows, x_ids = cells.spread(x_level.starts) - j - 1, onnx.Concat(x, [0], axis=0)
-    last_diagonals, corners = x_level.lengths + y_level.lengths, cells.stops - 1
+    onnx, sizes = x.onnx, x_level.lengths + y_level.lengths
+    x_ids, y_ids = (onnx.Concat(ids, [0], axis=0) for ids in (x, y))
 
-    def fill(
-        diagonal: Value, older: Value, old: Value, distances: Value
-    ) -> tuple[list[Value], list[Value]]:
-        differing = ~x_ids[onnx.Clip(x_rows + diagonal, 0, x_level.total)].equals(y_ids)
-        edited = onnx.Min(old + 1, old[before] + 1, older[before] + differing.cast(INT64))
-        new = onnx.Where(j.equals(0) | (j >= diagonal), diagonal, edited)
-        return [old, new, onnx.Where(last_diagonals.equals(diagonal), new[corners], distances)], []
+    def measure(pairs: Value) -> tuple[Value, Value]:
+        cells = Level.from_lengths(y_level.lengths[pairs] + 1)
+        j, before, corners = cells.count_from(0), cells.items - 1, cells.stops - 1
+        wanted = y_ids[cells.count_from(y_level.starts[pairs]) - 1]
+        x_rows, last_diagonals = cells.spread(x_level.starts[pairs]) - j - 1, sizes[pairs]
 
-    count = onnx.ReduceMax(last_diagonals, keepdims=0) + 1
-    return onnx.loop(count, fill, [j, j, last_diagonals])[2]
+        def fill(
+            diagonal: Value, older: Value, old: Value, found: Value
+        ) -> tuple[list[Value], list[Value]]:
+            differing = ~x_ids[onnx.Clip(x_rows + diagonal, 0, x_level.total)].equals(wanted)
+            edited = onnx.Min(old + 1, old[before] + 1, older[before] + differing.cast(INT64))
+            new = onnx.Where(j.equals(0) | (j >= diagonal), diagonal, edited)
+            return [old, new, onnx.Where(last_diagonals.equals(diagonal), new[corners], found)], []
+
+        return pairs, onnx.loop(last_diagonals[0] + 1, fill, [j, j, last_diagonals])[2]
+
+    # A pair that is in no group has the size 0, which is its distance too.
+    return onnx.ScatterElements(sizes, *over_groups(sizes, measure, [onnx.constant([], INT64)] * 2))
 
 
 def _without(x: Value, tokens: list[int] | None) -> tuple[Value, Level]:

@@ -5,7 +5,7 @@ import pytest
 from lodserve import LoDTensor, ops
 from lodserve.exporters.tracing import lacking_bodies
 from support.cases import assert_outputs, assert_same, tensors, value_cases
-from support.onnx_runtime import as_results, checked_export, one_node_graph, run_onnx
+from support.onnx_runtime import as_results, checked_export, one_node_graph, run_onnx, weight_slots
 
 BUILT_IN = [op for op in ops.all_ops().values() if op.rule.__module__.startswith("lodserve.")]
 
@@ -17,8 +17,13 @@ def test_every_op_has_a_body():
 
 @pytest.mark.parametrize(("op_name", "case"), value_cases())
 def test_recorded_case(op_name, case):
-    graph, feed = one_node_graph(op_name, tensors(case["inputs"]), case["attrs"], case["outputs"])
-    assert_outputs(run_onnx(checked_export(graph), feed), as_results(tensors(case["outputs"])))
+    """Float64 too. A weight that is fed has a free size, and so may take another body."""
+    inputs, want = tensors(case["inputs"]), as_results(tensors(case["outputs"]))
+    for mode, constant in (("functions", ()), ("inline", weight_slots(op_name))):
+        graph, feed = one_node_graph(
+            op_name, inputs, case["attrs"], case["outputs"], constant=constant
+        )
+        assert_outputs(run_onnx(checked_export(graph, mode), feed), want)
 
 
 @pytest.mark.parametrize("mode", ["functions", "inline"])

@@ -11,13 +11,14 @@ from lodserve import LoDTensor, ops
 from lodserve.exporters.writer import to_onnx
 from lodserve.models.graph import Graph, Node
 from lodserve.ops import Tensor
+from lodserve.ops.lod import Level
 
 
 class OnnxModel:
     """An ONNX message or file, used by the naming of its inputs and outputs alone."""
 
-    def __init__(self, model, threads=1):
-        options = onnxruntime.SessionOptions()
+    def __init__(self, model, threads=1, options=None):
+        options = options or onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 4  # a failure is raised as well
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
@@ -31,18 +32,23 @@ class OnnxModel:
     def run(self, inputs):
         feeds = {}
         for name, offsets_names in self._inputs.items():
-            tensor = LoDTensor(inputs[name])
+            tensor = given if isinstance(given := inputs[name], LoDTensor) else LoDTensor(given)
             feeds[name] = np.asarray(tensor)
             feeds.update(zip(offsets_names, (each.offsets for each in tensor.levels), strict=True))
         results = iter(self.session.run(None, feeds))
         return {
-            name: LoDTensor(next(results), [next(results) for _ in offsets_names] or None)
+            name: _tensor(next(results), [next(results) for _ in offsets_names])
             for name, offsets_names in self._outputs.items()
         }
 
 
 def run_onnx(model, inputs, threads=1):
     return OnnxModel(model, threads).run(inputs)
+
+
+def _tensor(data, lod):
+    """Unchecked, since sequence_expand may leave a LoD with no sequence, as no caller can."""
+    return LoDTensor.trusted(data, tuple(map(Level, lod)))
 
 
 def _grouped(arguments):
@@ -64,20 +70,27 @@ def checked_export(graph, mode="functions", domain=None):
     return model
 
 
-def one_node_graph(op_name, inputs, attrs, outputs=None, free=lambda slot, axis: axis == 0):
-    """A graph of one op with every tensor as an input, and the feed for it."""
-    feed, declared, sources = {}, {}, {}
+def one_node_graph(op_name, inputs, attrs, outputs=None, free_axes=(0,), constant=()):
+    """A graph of one op, and the feed for it. The slots in `constant` become its weights."""
+    feed, declared, weights, sources = {}, {}, {}, {}
     for slot, given in inputs.items():
         is_list = isinstance(given, list)
         named = {f"{slot}{i}": each for i, each in enumerate(given)} if is_list else {slot: given}
         sources[slot] = list(named) if is_list else slot
+        if slot in constant:
+            weights |= named
+            continue
         feed |= named
         for name, tensor in named.items():
-            shape = [None if free(slot, axis) else size for axis, size in enumerate(tensor.shape)]
+            shape = [None if axis in free_axes else size for axis, size in enumerate(tensor.shape)]
             declared[name] = Tensor.declare(tensor.dtype, shape, tensor.lod_level)
     outputs = outputs or ops.find_op(op_name).bind(inputs, attrs).outputs
     node = Node.of(op_name, sources, attrs, {name: f"result.{name}" for name in outputs})
-    return Graph(declared, {}, [node], node.outputs.values()), feed
+    return Graph(declared, weights, [node], node.outputs.values()), feed
+
+
+def weight_slots(op_name):
+    return {slot.name for slot in ops.find_op(op_name).inputs if slot.holds.is_weight}
 
 
 def as_results(outputs):

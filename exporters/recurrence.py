@@ -1,0 +1,142 @@
+"""Running a recurrent cell over sequences.
+
+There are two forms, and the file chooses between them as it runs. ONNX's own LSTM and GRU nodes
+take a step quickly, but they insist on projecting their input, and ours is projected already.
+In an inlined graph they take over the `fc` that did it; elsewhere they multiply by a permutation
+matrix. A loop wastes no product, but pays for each of its nodes at every step.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..ops.arrays import FLOAT32
+from ..ops.primitives import Activation
+from ..ops.sizes import all_known
+from .groups import Padded, is_nearly_full, run_in_groups, run_padded
+from .levels import is_finite
+from .primitives import linear
+from .values import Value
+
+# One pass of a loop costs about as much time as this many multiply-adds.
+_PASS_WORK = 1_500_000
+
+# From a step's input and the state, the next state and the step's result.
+Step = Callable[..., tuple[list[Value], Value]]
+
+
+@dataclass(frozen=True)
+class Native:
+    """A cell as an ONNX node. `reordered` turns our column blocks into that node's gates."""
+
+    op_type: str
+    weight: Value
+    bias: Value | None
+    reordered: Callable[[Value], Value]
+    activations: Sequence[Activation]
+    candidate_bias: Value | None = None
+    peepholes: Value | None = None
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+
+
+def run_cell(
+    x: Value,
+    weight: Value,
+    initial: Sequence[Value | None],
+    step: Step,
+    native: Native | None,
+    reverse: bool,
+    results: int = 1,
+) -> Value:
+    """`step`'s result for each row of `x`, which is `results` states wide."""
+    onnx, level = x.onnx, x.levels[0]
+    problem = "an initial state must have a row for each sequence"
+    initial = [
+        None if each is None else each.provided(each.size(0).equals(level.count), problem)
+        for each in initial
+    ]
+    stepwise = _stepwise(x, step, weight.size(0), initial)
+    nothing = onnx.full(onnx.vector(0, results * weight.size(0)), 0, x.dtype)
+    if native is None or not _can_be_native(x, weight):
+        return run_in_groups(level, stepwise, nothing, reverse)
+
+    at_once = _at_once(x, native, weight.shape, initial)
+    read = [native.weight, native.bias, native.candidate_bias, native.peepholes]
+    # Those nodes may lose a NaN, and a permutation would spread one over its whole row.
+    is_safe = is_finite(
+        *(each for each in (*(x.factors or [x]), *read, *initial) if each is not None)
+    )
+
+    def suits_native(count: Value) -> Value:
+        return is_safe if x.factors else is_safe & (count <= _PASS_WORK // weight.shape[1] ** 2)
+
+    def either(members: Value, rows: Value) -> Value:
+        suits = suits_native(members.size(0))
+        return onnx.branch(suits, lambda: at_once(members, rows), lambda: stepwise(members, rows))
+
+    # With no rows ONNX Runtime would abort.
+    is_one_group = (level.total > 0) & is_nearly_full(level.count, level.longest, level.total)
+    return onnx.branch(
+        is_one_group & suits_native(level.count),
+        lambda: run_padded(level, at_once, reverse),
+        lambda: run_in_groups(level, either, nothing, reverse),
+    )
+
+
+def _can_be_native(x: Value, weight: Value) -> bool:
+    """ONNX Runtime has the nodes for float32 only, and their width is an attribute."""
+    if x.dtype != FLOAT32 or not all_known(weight.shape) or 0 in weight.shape:
+        return False
+    return x.factors is not None or weight.shape[1] ** 2 <= _PASS_WORK
+
+
+def _stepwise(x: Value, step: Step, width: Value, initial: Sequence[Value | None]) -> Padded:
+    onnx = x.onnx
+
+    def read(rows: Value) -> Value:
+        """To read `x` itself would keep alive the `fc` that a native node takes over."""
+        return x[rows] if x.factors is None else linear(x.factors.x[rows], *x.factors[1:])
+
+    def compute(members: Value, rows: Value) -> Value:
+        def one_pass(number: Value, *state: Value) -> tuple[list[Value], list[Value]]:
+            following, result = step(read(rows[number]), *state)
+            return following, [result]
+
+        zeros = onnx.full(onnx.vector(members.size(0), width), 0, x.dtype)
+        state = [zeros if each is None else each[members] for each in initial]
+        return onnx.loop(rows.size(0), one_pass, state)[-1]
+
+    return compute
+
+
+def _at_once(
+    x: Value, native: Native, shape: Sequence[int], initial: Sequence[Value | None]
+) -> Padded:
+    onnx, (width, columns) = x.onnx, shape
+    numbers = onnx.arange(columns)
+    source, projection, added = x.factors or (x, numbers.column.equals(numbers).cast(x.dtype), None)
+
+    # A runtime works these out once, when it loads the file.
+    weights = [
+        onnx.Unsqueeze(onnx.Transpose(native.reordered(each), perm=[1, 0]), [0])
+        for each in (projection, native.weight)
+    ]
+    zeros = onnx.full(onnx.vector(1, columns), 0, x.dtype)
+    bias = sum((each for each in (added, native.bias) if each is not None), zeros)
+    recurrent_bias = zeros
+    if native.candidate_bias is not None:
+        recurrent_bias = onnx.Pad(native.candidate_bias, [0, columns - width, 0, 0])
+    weights.append(onnx.Concat(native.reordered(bias), recurrent_bias, axis=1))
+
+    names = ["Affine" if each == "identity" else each.title() for each in native.activations]
+    attrs = {**native.attrs, "hidden_size": width, "activations": names}
+    if count := names.count("Affine"):
+        attrs |= {"activation_alpha": [1.0] * count, "activation_beta": [0.0] * count}
+
+    def compute(members: Value, rows: Value) -> Value:
+        state = [None if each is None else onnx.Unsqueeze(each[members], [0]) for each in initial]
+        peepholes = [] if native.peepholes is None else [native.peepholes]
+        inputs = [source[rows], *weights, None, *state, *peepholes]
+        return onnx.Squeeze(onnx.node(native.op_type, *inputs, **attrs)[0], [1])
+
+    return compute

@@ -1,0 +1,217 @@
+"""What is in an exported file, and what is refused."""
+
+import errno
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnx.reference import ReferenceEvaluator
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument
+
+import lodserve
+from lodserve import Input, LoDTensor, ModelError, compose, ops
+from lodserve.exporters import writer
+from lodserve.exporters.writer import MODES, export_onnx, to_onnx
+from lodserve.models.graph import Graph, Node
+from lodserve.ops import Tensor, ragged
+from support.cases import assert_outputs
+from support.onnx_runtime import checked_export, one_node_graph, run_onnx
+
+WORDS = {"words": LoDTensor([[1], [0], [3], [2]], [[0, 1, 3], [0, 3, 3, 4]])}
+
+
+def pooling_model(seed=0):
+    table = np.random.default_rng(seed).normal(size=(200, 3)).astype("float32")
+    vectors = ops.embedding(Input("words", [None, 1], "int64", lod_level=2), table)
+    sentences = ops.sequence_pool(vectors, pool_type="sum", pad_value=0.5)
+    outputs = {"sentences": sentences, "document": ops.sequence_pool(sentences, pool_type="max")}
+    return compose(outputs, backend="numpy")
+
+
+def attrs_of(node):
+    return {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
+
+
+def opsets_of(model):
+    return {each.domain: each.version for each in model.opset_import}
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_ragged_value_is_a_tensor_and_its_offsets(mode):
+    model = checked_export(pooling_model().graph, mode)
+    assert [each.name for each in model.graph.input] == ["words", "words.lod0", "words.lod1"]
+    assert [each.name for each in model.graph.output] == ["sentences", "sentences.lod0", "document"]
+    assert {each.type.tensor_type.elem_type for each in model.graph.input} == {
+        onnx.TensorProto.INT64
+    }
+    assert (model.ir_version, opsets_of(model)[""]) == (8, 18)
+
+
+@pytest.mark.parametrize(("domain", "used"), [(None, "ai.lodserve"), ("com.acme", "com.acme")])
+@pytest.mark.parametrize(
+    ("mode", "second"), [("functions", "SequencePool_2"), ("opaque", "SequencePool")]
+)
+def test_each_op_is_one_node_with_its_attrs(mode, second, domain, used):
+    model = checked_export(pooling_model().graph, mode, domain)
+    nodes = model.graph.node
+    names = [(used, name) for name in ("Embedding", "SequencePool", second)]
+    assert [(node.domain, node.op_type) for node in nodes] == names
+    assert [(each.domain, each.name) for each in model.functions] == names * (mode == "functions")
+    assert opsets_of(model) == {"": 18, used: 1}
+    assert attrs_of(nodes[0]) == {}
+    assert attrs_of(nodes[1]) == {"pool_type": b"sum", "pad_value": 0.5}
+    assert nodes[0].input[:3] == ["words", "words.lod0", "words.lod1"]
+    assert nodes[1].output == ["sentences", "sentences.lod0"]
+
+
+def test_inline_leaves_standard_ops_only():
+    model = checked_export(pooling_model().graph, "inline", "com.acme")
+    assert {node.domain for node in model.graph.node} == {""}
+    assert (len(model.functions), opsets_of(model)) == (0, {"": 18})
+
+
+def test_equal_calls_share_a_function():
+    x = Input("x", [None, 2])
+    model = checked_export(compose({"y": ops.relu(ops.relu(x))}, backend="numpy").graph)
+    assert [each.name for each in model.functions] == ["Relu"]
+
+
+@pytest.mark.parametrize("mode", ["functions", "inline"])
+def test_onnxs_own_evaluator_agrees(mode):
+    model, words = pooling_model(), WORDS["words"]
+    feed = {"words": words.data} | {f"words.lod{i}": x.offsets for i, x in enumerate(words.levels)}
+    sentences, offsets, document = ReferenceEvaluator(to_onnx(model.graph, mode)).run(None, feed)
+    got = {"sentences": LoDTensor(sentences, [offsets]), "document": LoDTensor(document)}
+    assert_outputs(got, model.run(WORDS))
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_an_export_is_repeatable(mode):
+    first, second = (to_onnx(pooling_model().graph, mode).SerializeToString() for _ in range(2))
+    assert first == second
+
+
+@pytest.mark.parametrize("mode", ["functions", "inline"])
+def test_unusual_graphs_and_names(mode, tmp_path):
+    """Outputs that are inputs or weights, spare values, and names like those that we make up."""
+    graph = Graph(
+        {"x": Tensor.declare("float32", [None], 1), "unused": Tensor.declare("int32", [], 0)},
+        {"x.lod0": np.float32(2), "Constant_0": ragged([1.0], [2.0, 3.0]), "spare": np.zeros(0)},
+        [
+            Node.of("multiply", {"x": "x", "y": "x.lod0"}, {}, {"out": "词/ 1"}),
+            Node.of("sequence_concat", {"x": ["词/ 1", "Constant_0"]}, {}, {"out": "Concat_1"}),
+            Node.of("relu", {"x": "x"}, {}, {"out": "dead"}),
+        ],
+        ["Concat_1", "x", "Constant_0"],
+    )
+    inputs = {"x": ragged([], [5.0]), "unused": np.array(1, "int32")}
+    want = lodserve.Model(graph, "numpy").run(inputs)
+    assert_outputs(run_onnx(checked_export(graph, mode), inputs), want)
+    export_onnx(graph, tmp_path / "odd.onnx")
+    assert_outputs(lodserve.load(tmp_path / "odd.onnx", "numpy").run(inputs), want)
+
+
+THREE_ROWS = ragged([[1.0], [2.0]], [[3.0]])
+
+
+@pytest.mark.parametrize(
+    ("op_name", "valid", "attrs", "fault", "message"),
+    [
+        ("embedding", {"x": [0], "weight": [[1.0]]}, {}, {"x": [-1]}, "row of the table"),
+        ("embedding", {"x": [0], "weight": [[1.0]]}, {}, {"x": [1]}, "row of the table"),
+        ("sequence_expand", {"x": [1, 2], "y": THREE_ROWS}, {}, {"x": [1, 2, 3]}, "each sequence"),
+        ("sequence_unpad", {"x": [[1, 2]], "length": [2]}, {}, {"length": [3]}, "padded length"),
+        (
+            "sequence_pad",
+            {"x": THREE_ROWS, "pad_value": [0.0]},
+            {"maxlen": 2},
+            {"x": ragged([[1.0]] * 3)},
+            "longer than maxlen",
+        ),
+        ("lod_reset", {"x": [1, 2], "y": [0, 2]}, {}, {"y": [0, 3, 2]}, "must rise"),
+    ],
+)
+def test_a_bad_value_fails_the_run_by_name(op_name, valid, attrs, fault, message):
+    graph, feed = one_node_graph(op_name, ops.find_op(op_name).bind(valid, attrs).inputs, attrs)
+    for mode in ("functions", "inline"):
+        with pytest.raises((Fail, InvalidArgument), match=message):
+            run_onnx(to_onnx(graph, mode), feed | fault)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"mode": "function"}, "did you mean 'functions'"),
+        ({"domain": ""}, "a domain is a name such as"),
+        ({"domain": "two words"}, "a domain is a name such as"),
+        ({"domain": "ai.onnx.ml"}, "reserved"),
+        ({"domain": "com.microsoft"}, "reserved"),
+    ],
+)
+def test_a_bad_option_is_refused(options, message, tmp_path):
+    with pytest.raises(ModelError, match=message):
+        export_onnx(pooling_model(), tmp_path / "model.onnx", **options)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_folder_is_not_replaced(tmp_path):
+    (tmp_path / "model.onnx").mkdir()
+    with pytest.raises(ModelError, match="it is a folder"):
+        export_onnx(pooling_model(), tmp_path / "model.onnx")
+    assert [each.name for each in tmp_path.iterdir()] == ["model.onnx"]
+
+
+@pytest.fixture
+def past_the_limit(monkeypatch):
+    monkeypatch.setattr(writer, "_MESSAGE_LIMIT", 0)
+
+
+def contents(folder):
+    return {each.name: each.read_bytes() for each in folder.iterdir()}
+
+
+@pytest.mark.parametrize("step", ["write_bytes", "replace"])
+@pytest.mark.parametrize("is_large", [False, True])
+@pytest.mark.parametrize("is_first", [False, True])
+def test_a_failed_export_changes_nothing(step, is_large, is_first, tmp_path, monkeypatch, request):
+    path, real = tmp_path / "model.onnx", getattr(Path, step)
+    if is_large:
+        request.getfixturevalue("past_the_limit")
+    if not is_first:
+        export_onnx(pooling_model(), path)
+    before = contents(tmp_path)
+
+    def disk_full(file, argument):
+        if file.name != path.name:
+            return real(file, argument)
+        with file.open("wb") as partial:
+            partial.write(b"half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, step, disk_full)
+    with pytest.raises(ModelError, match="No space left"):
+        export_onnx(pooling_model(seed=1), path)
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.usefixtures("past_the_limit")
+class TestPastTheMessageLimit:
+    @pytest.mark.parametrize("mode", ["functions", "inline"])
+    def test_the_weights_go_beside_the_file(self, mode, tmp_path):
+        model, path = pooling_model(), tmp_path / "model.onnx"
+        export_onnx(model, path, mode)
+        assert [each.stat().st_size for each in tmp_path.glob("*.data")] == [200 * 3 * 4]
+        onnx.checker.check_model(path, full_check=True)
+        assert_outputs(run_onnx(path, WORDS), model.run(WORDS))
+
+    def test_a_new_export_removes_the_old_weights(self, tmp_path):
+        for seed in (0, 0, 1):
+            export_onnx(model := pooling_model(seed), tmp_path / "model.onnx")
+            assert len(contents(tmp_path)) == 2
+            read = lodserve.load(tmp_path / "model.onnx", "numpy")
+            assert_outputs(read.run(WORDS), model.run(WORDS))
+
+    def test_one_message_is_refused(self):
+        with pytest.raises(ModelError, match="export it to a file"):
+            to_onnx(pooling_model().graph)
