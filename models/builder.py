@@ -3,13 +3,13 @@
 import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn
 
 from numpy.typing import DTypeLike
 
 from ..ops.attrs import Attrs
 from ..ops.declaration import Op, Symbolic, find_op
-from ..ops.errors import ModelError, quote
+from ..ops.errors import InputError, ModelError, quote
 from ..ops.inputs import Argument
 from ..ops.reference import Backend
 from ..ops.tensor import Constant, Tensor
@@ -79,6 +79,17 @@ class Symbol(Symbolic):
     def __rsub__(self, other: Any) -> Any:
         return -self + other
 
+    def __rtruediv__(self, other: Any) -> Any:
+        quotient = find_op("divide")(other, self)
+        keeps_rows = self.levels and quotient.ndim == self.ndim
+        return find_op("lod_reset")(quotient, self) if keeps_rows else quotient
+
+    def __rmatmul__(self, other: Any) -> Any:
+        return find_op("matmul")(other, self)
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("a symbol has no values for NumPy to read; use lodserve.ops on it")
+
     # The symbol goes first, since a result takes its first operand's LoD.
     __radd__ = __add__
     __rmul__ = __mul__
@@ -96,6 +107,10 @@ class Input(Symbol):
         dtype: DTypeLike = "float32",
         lod_level: int = 0,
     ) -> None:
+        if not name or not isinstance(name, str):
+            raise InputError(
+                f'an Input starts with its name, as in Input("x", [None, 4]); got {quote(name)}'
+            )
         super().__init__(Tensor.declare(dtype, shape, lod_level))
         self.name = name
 
@@ -111,6 +126,8 @@ def compose(
     backend: str | Backend | None = None,
 ) -> Model:
     """The model that computes `outputs`. `inputs` sets their order; by default it is first use."""
+    if not isinstance(outputs, Mapping) or not all(isinstance(name, str) for name in outputs):
+        raise ModelError('outputs are given by name, as in compose({"y": y})')
     for name, symbol in outputs.items():
         if not isinstance(symbol, Symbol):
             raise ModelError(
@@ -120,6 +137,8 @@ def compose(
     tensors = [*(tensor for call in calls for tensor in call.tensors), *outputs.values()]
     used = [tensor for tensor in dict.fromkeys(tensors) if isinstance(tensor, Input)]
     listed = used if inputs is None else list(inputs)
+    if not all(isinstance(each, Input) for each in listed):
+        raise ModelError(f"`inputs` is a list of Inputs, got {quote(listed)}")
     if left_out := [each.name for each in used if each not in listed]:
         raise ModelError(f"the outputs depend on {quote(left_out[0])}, which is not among `inputs`")
 

@@ -15,6 +15,7 @@ from ..ops.tensor import Constant, LoDTensor, Tensor
 from .graph import Graph, Node
 
 FORMAT = 1
+NO_DATA = "the weight has no data"
 
 _MOST_LISTED = 20
 
@@ -209,7 +210,7 @@ def _weight(declared: WeightDocument | None, stored: Any) -> Constant:
             raise InputError(f"{show(shape)} is too large", "shape")
         return Constant.of(LoDTensor(array.reshape(shape), declared.lod))
     if stored is None:
-        raise InputError("the weight has no data", "data")
+        raise InputError(NO_DATA, "data")
     if (stored.dtype, stored.shape) != (declared.dtype, shape):
         raise InputError(
             f"the graph declares {declared.dtype}{show(shape)}, but the stored weight is "

@@ -12,7 +12,7 @@ import safetensors.numpy
 
 from ..ops.arrays import Array
 from ..ops.errors import ModelError, quote
-from .document import check_document, describe_graph, parse_graph
+from .document import NO_DATA, check_document, describe_graph, parse_graph
 from .files import publish_folder, staged
 from .graph import Graph
 
@@ -53,29 +53,32 @@ def load_graph(path: str | os.PathLike[str]) -> Graph:
     """Read a model folder, or a graph file: with its weights inside it, or beside it."""
     path = Path(path)
     graph_file = path / GRAPH_FILE if path.is_dir() else path
+    weights_file = graph_file.with_name(WEIGHTS_FILE)
     try:
-        # A save swaps the whole folder: if one came between the two reads, read again.
         while True:
-            folder_before = graph_file.parent.stat().st_ino
-            text = graph_file.read_bytes()
-            weights_file = graph_file.with_name(WEIGHTS_FILE)
-            has_weights = graph_file.name == GRAPH_FILE and weights_file.exists()
-            weights = read_safetensors(weights_file) if has_weights else {}
-            if graph_file.parent.stat().st_ino == folder_before:
-                break
+            with graph_file.open("rb") as file:
+                document = _parse_json(file.read(), graph_file)
+                check_document(document)  # first, since a newer format may store weights otherwise
+                has_weights = graph_file.name == GRAPH_FILE and weights_file.exists()
+                weights = read_safetensors(weights_file) if has_weights else {}
+                # A save swaps the whole folder: if one came between the two reads, read again.
+                if os.path.samestat(os.fstat(file.fileno()), graph_file.stat()):
+                    break
     except OSError as error:
         raise ModelError(f"cannot read {graph_file}: {error.strerror}") from error
     try:
-        document = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise ModelError(f"{graph_file} is not valid JSON: {error}") from None
-    try:
         return parse_graph(document, weights)
     except ModelError as error:
-        if error.message == "the weight has no data":
-            where = "lacks it" if has_weights else "is missing"
-            error.message += f": {weights_file} {where}"
+        if error.message == NO_DATA and graph_file.name == GRAPH_FILE:
+            error.message += f": {weights_file} {'lacks it' if has_weights else 'is missing'}"
         raise
+
+
+def _parse_json(text: bytes, path: Path) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise ModelError(f"{path} is not valid JSON: {error}") from None
 
 
 def read_safetensors(

@@ -89,6 +89,7 @@ def test_does_not_choose_between_two_combined_files(copy):
 def test_says_when_there_is_no_model(tmp_path):
     assert_refused(tmp_path / "absent", "no model at .*absent: no such file")
     assert_refused(tmp_path, "no model in")
+    assert_refused(tmp_path / ("x" * 300), "cannot read .*too long")
     (tmp_path / "notes.txt").write_text("\nnot a graph")
     assert_refused(tmp_path, "no model in")
     assert_refused(tmp_path / "notes.txt", "notes.txt is not a model")
@@ -99,6 +100,8 @@ def test_refuses_paddle_3(tmp_path, path):
     (tmp_path / "inference.json").write_text('{"base_code": {"magic": "pir"}, "program": {}}')
     (tmp_path / "inference.pdiparams").write_bytes(bytes(32))
     assert_refused(tmp_path / path, "JSON graph of Paddle 3")
+    (tmp_path / "inference.pdiparams").unlink()
+    assert_refused(tmp_path / "inference.json", "JSON graph of Paddle 3")
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import pytest
 import lodserve
 from lodserve.models.paddle import PaddleDifferenceWarning
 from support.cases import DATA, MODEL_TOLERANCES, assert_outputs, tensors
+from support.onnx_runtime import OnnxModel, checked_export
 
 
 def recorded(keep=lambda case: "refused" not in case):
@@ -45,3 +46,11 @@ def test_gives_paddles_answers(case, backend, tmp_path):
 def test_refuses_what_it_cannot_honour(case, tmp_path):
     with pytest.raises(lodserve.ModelError, match=re.escape(case["refused"])):
         load(case, tmp_path)
+
+
+@pytest.mark.parametrize("case", recorded())
+def test_gives_them_in_onnx_runtime(case, tmp_path):
+    exported = OnnxModel(checked_export(load(case, tmp_path).graph))
+    for run in case["runs"]:
+        got = exported.run(tensors(run["inputs"]))
+        assert_outputs(got, tensors(run["outputs"]), MODEL_TOLERANCES)

@@ -1,0 +1,204 @@
+"""Saved models: whole or not at all, and never trusted when they are read."""
+
+import ctypes
+import errno
+import json
+import shutil
+import struct
+import subprocess
+import sys
+import threading
+import tracemalloc
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+import lodserve
+from lodserve import Input, LoDTensor, Model, ModelError
+from lodserve.models.graph import Graph
+from support.cases import DATA, MODEL_TOLERANCES, assert_outputs, model_cases, tensors
+
+FILES = ["model.json", "weights.safetensors"]
+
+
+def scaling(factor):
+    """Both files hold `factor`, so a mixture of two such models shows."""
+    y = lodserve.ops.scale(Input("x", [None]), scale=factor) * np.float32([factor])
+    return lodserve.compose({"y": y}, backend="numpy")
+
+
+def answer(folder):
+    return lodserve.load(folder, "numpy").run({"x": [1]})["y"].data.item()
+
+
+def listing(folder):
+    return sorted(path.name for path in folder.iterdir())
+
+
+@pytest.fixture
+def saved(tmp_path):
+    scaling(2).save(tmp_path / "saved")
+    return tmp_path / "saved"
+
+
+def test_a_model_of_format_1_still_gives_paddles_answers(backend):
+    """Never write this folder again: it stands for the models that people have saved."""
+    model = lodserve.load(DATA / "saved" / "format_1", backend)
+    for case in model_cases(DATA / "paddle" / "decoder_step"):
+        got = model.run(tensors(case["inputs"]))
+        assert_outputs(got, tensors(case["outputs"]), MODEL_TOLERANCES)
+
+
+def test_every_kind_of_weight_comes_back_exactly(tmp_path):
+    weights = {
+        "../ragged/é": LoDTensor([[1.5], [np.nan], [-np.inf]], lengths=[[2], [3, 0]]),
+        "scalar": LoDTensor(np.float64(0.1)),
+        "empty": LoDTensor(np.zeros((0, 3), "int32")),
+        "large": LoDTensor([2**63 - 1]),
+        "turned": LoDTensor(np.arange(6).reshape(2, 3).T),
+    }
+    Model(Graph({}, weights, [], weights), "numpy").save(tmp_path / "saved")
+    assert_outputs(
+        lodserve.load(tmp_path / "saved").run({}), weights, {"float32": (0, 0), "float64": (0, 0)}
+    )
+    assert (listing(tmp_path), listing(tmp_path / "saved")) == (["saved"], FILES)
+
+
+def test_the_weights_are_as_readable_as_the_graph(saved):
+    assert len({(saved / name).stat().st_mode for name in FILES}) == 1
+
+
+def test_takes_the_graph_file_a_home_folder_and_a_link(saved, monkeypatch):
+    monkeypatch.setenv("HOME", str(saved.parent))
+    (saved.parent / "current").symlink_to(saved)
+    scaling(3).save("~/current")
+    assert (saved.parent / "current").is_symlink()
+    assert answer(saved / "model.json") == answer("~/current") == 9
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_reads_a_graph_that_an_editor_saved(saved, encoding):
+    (saved / FILES[0]).write_text((saved / FILES[0]).read_text(), encoding, newline="\r\n")
+    assert answer(saved) == 4
+
+
+@pytest.mark.parametrize("can_exchange", [True, False])
+def test_replaces_an_earlier_model(saved, monkeypatch, can_exchange):
+    model = scaling(3)
+    if not can_exchange:
+        monkeypatch.setattr(ctypes, "CDLL", lambda _: None)
+    model.save(saved)
+    assert (answer(saved), listing(saved.parent)) == (9, ["saved"])
+
+
+def test_replaces_nothing_else(saved):
+    (saved / "notes.txt").write_text("mine")
+    with pytest.raises(ModelError, match=r"it holds 'notes\.txt'"):
+        scaling(3).save(saved)
+    with pytest.raises(ModelError, match="it is a file"):
+        scaling(3).save(saved / "notes.txt")
+    assert (answer(saved), listing(saved)) == (4, sorted([*FILES, "notes.txt"]))
+
+
+@pytest.mark.parametrize("name", ["saved", "new"])
+def test_a_full_disk_leaves_things_as_they_were(saved, monkeypatch, name):
+    def fill_the_disk(_, path):
+        path.write_bytes(b"half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(safetensors.numpy, "save_file", fill_the_disk)
+    with pytest.raises(ModelError, match="No space left"):
+        scaling(3).save(saved.with_name(name))
+    assert (answer(saved), listing(saved.parent)) == (4, ["saved"])
+
+
+def test_a_process_that_dies_while_saving_leaves_the_old_model(saved):
+    program = (
+        "import os, sys, lodserve; os.fsync = lambda _: os._exit(9); "
+        "lodserve.load(sys.argv[1], 'numpy').save(sys.argv[2])"
+    )
+    other = DATA / "saved" / "format_1"
+    assert subprocess.run([sys.executable, "-c", program, other, saved]).returncode == 9
+    assert answer(saved) == 4
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can exchange two folders")
+def test_a_reader_never_sees_half_of_each_model(saved):
+    def save_again():
+        for model in [scaling(3), scaling(2)] * 40:
+            model.save(saved)
+
+    writer, seen = threading.Thread(target=save_again), {answer(saved)}
+    writer.start()
+    try:
+        while writer.is_alive():
+            seen.add(answer(saved))
+    finally:
+        writer.join()
+    assert seen <= {4, 9}
+
+
+@pytest.mark.parametrize("name", ["__metadata__", "w" * 2000])
+def test_does_not_save_what_it_could_not_load(tmp_path, name):
+    with pytest.raises(ModelError, match=name[:12]):
+        Model(Graph({}, {name: [1.0]}, [], [name]), "numpy").save(tmp_path / "saved")
+    assert listing(tmp_path) == []
+
+
+def assert_refused(folder, words):
+    tracemalloc.start()
+    try:
+        with pytest.raises(ModelError, match=words):
+            lodserve.load(folder, "numpy")
+        assert tracemalloc.get_traced_memory()[1] < 2**24
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_newer_format_is_refused_by_name_whatever_its_weights_are(saved):
+    (saved / FILES[0]).write_text('{"format": 2}')
+    (saved / FILES[1]).write_bytes(b"of a new kind")
+    assert_refused(saved, "has format 2, but this lodserve reads format 1; upgrade")
+
+
+@pytest.mark.parametrize(("name", "words"), [(FILES[0], "not valid JSON"), (FILES[1], "truncated")])
+def test_refuses_a_truncated_file(saved, name, words):
+    whole = (saved / name).read_bytes()
+    for size in (0, 5, len(whole) // 2, len(whole) - 2):
+        (saved / name).write_bytes(whole[:size])
+        assert_refused(saved, f"{name} is {words}")
+
+
+def test_refuses_missing_weights(saved):
+    shutil.copy(DATA / "saved" / "format_1" / FILES[1], saved)
+    assert_refused(saved, f"has no data: .*{FILES[1]} lacks it")
+    (saved / FILES[1]).unlink()
+    assert_refused(saved, f"has no data: .*{FILES[1]} is missing")
+
+
+def test_says_when_only_the_graph_is_missing(saved):
+    (saved / FILES[0]).unlink()
+    assert_refused(saved, "expected a model.json")
+
+
+@pytest.mark.parametrize(
+    ("stored", "words"),
+    [
+        ({"shape": [2], "data_offsets": [0, 8]}, r"declares float32\[1\], .* is float32\[2\]"),
+        ({"dtype": "F64", "data_offsets": [0, 8]}, r"declares float32\[1\], .* is float64\[1\]"),
+        ({"dtype": "BF16", "shape": [4], "data_offsets": [0, 8]}, "is BF16"),
+        ({"shape": [2**30], "data_offsets": [0, 2**32]}, "truncated, corrupt"),
+        ({"shape": [2**62, 2**62], "data_offsets": [0, 8]}, "truncated, corrupt"),
+    ],
+)
+def test_refuses_a_weight_of_the_wrong_size(saved, stored, words):
+    (name,) = json.loads((saved / FILES[0]).read_text())["weights"]
+    header = json.dumps({name: {"dtype": "F32", "shape": [1]} | stored}).encode()
+    (saved / FILES[1]).write_bytes(struct.pack("<Q", len(header)) + header + bytes(8))
+    assert_refused(saved, words)
+
+
+def test_refuses_json_without_end(saved):
+    (saved / FILES[0]).write_text("[" * 100_000)
+    assert_refused(saved, "not valid JSON")
