@@ -46,6 +46,13 @@ $(GPU_VENV)/.ready: pyproject.toml
 cuda-sanitize: $(VENV)/.has-test  ## Run the CUDA kernels on the CPU under AddressSanitizer and ThreadSanitizer
 	$(BIN)/python tests/ops/cuda/sanitize.py
 
+.PHONY: fuzz
+
+fuzz: $(VENV)/.has-test $(VENV)/.has-fuzz  ## Fuzz the model readers for five minutes; pass libFuzzer's options in ARGS
+	PYTHONPATH=tests $(BIN)/python tests/fuzz/fuzz_readers.py build/fuzz -artifact_prefix=build/ \
+		-max_total_time=300 -max_len=100000 -timeout=20 -rss_limit_mb=2048 $(ARGS)
+	$(BIN)/python -m pytest tests/fuzz
+
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "lodserve needs Python 3.11 or newer: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
