@@ -153,20 +153,19 @@ def reduce_windows(
     extras = device.xp.empty(out.shape, INT32) if with_extras else None
     if not out.size:
         return out, extras
-    spans = lines * windows.count
+    spans, rest = lines * windows.count, (*windows, out, extras)
     widest = min(windows.size or ceil_div(windows.length, windows.count) + 1, windows.length)
     if size == 1 and (staging := _staging(device, windows, widest, x.itemsize)):
         per_block, shared_bytes = staging
         module, _ = vector_module("windows", 16, x, reducer=reducer)  # only the start of x matters
         grid = Grid(ceil_div(spans, per_block), (device.tuning.threads, 1), shared_bytes)
-        work = lines, per_block, *windows
-        device.launch(module, "reduce_staged_windows", grid, x, *work, out, extras)
+        device.launch(module, "reduce_staged_windows", grid, x, lines, per_block, *rest)
     else:
         module, width = vector_module("windows", size, x, reducer=reducer)
         crews = _Crews(device, module, width)
         depth = crews.depth(spans, widest, widest)
-        work = lines, width, depth, *windows
-        device.launch(module, "reduce_windows", crews.grid(spans, depth), x, *work, out, extras)
+        grid = crews.grid(spans, depth)
+        device.launch(module, "reduce_windows", grid, x, lines, width, depth, *rest)
     return out, extras
 
 

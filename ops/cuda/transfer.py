@@ -1,6 +1,7 @@
 """Moves whole batches between the host and the device, in one copy each way."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -93,7 +94,7 @@ def download(device: Device, tensors: Sequence[LoDTensor]) -> list[LoDTensor]:
     words = [a.reshape(-1).view(INT32) for a in arrays if a.size and not isinstance(a, np.ndarray)]
     staged = np.empty(0, np.uint8)
     if words:
-        joined = device.xp.concatenate(words) if len(words) > 1 else words[0]
+        joined: Any = device.xp.concatenate(words) if len(words) > 1 else words[0]
         staged = device.pinned(joined.nbytes)
         joined.get(out=staged.view(INT32))
     results, start = [], 0

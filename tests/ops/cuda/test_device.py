@@ -1,0 +1,76 @@
+"""What the cuda back end says when it cannot run, and what `auto` does then."""
+
+import logging
+import sys
+
+import pytest
+from hostshim import CUDARuntimeError
+
+from lodserve import BackendError
+from lodserve.ops.backends import backend_for
+from lodserve.ops.cuda import CudaBackend
+from lodserve.ops.cuda.sources import MODULES
+
+
+def failing(error):
+    def fail(*_, **__):
+        raise error
+
+    return fail
+
+
+def test_says_that_cupy_is_missing(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    with pytest.raises(BackendError, match=r"needs CuPy.*lodserve\[cuda\]"):
+        CudaBackend()
+
+
+def test_the_real_cupy_without_a_driver_says_so():
+    if pytest.importorskip("cupy").cuda.runtime.driverGetVersion():
+        pytest.skip("this machine has an NVIDIA driver")
+    with pytest.raises(BackendError, match="no NVIDIA driver"):
+        CudaBackend()
+
+
+@pytest.mark.parametrize(
+    ("driver", "error", "advice"),
+    [
+        (12040, CUDARuntimeError(35, "cudaErrorInsufficientDriver"), "CUDA 12.*cupy-cuda12x"),
+        (13000, CUDARuntimeError(100, "cudaErrorNoDevice"), "no device.*nvidia-smi"),
+    ],
+)
+def test_tells_an_old_driver_from_a_missing_device(driver, error, advice, shim):
+    shim.cuda.runtime.driverGetVersion = lambda: driver
+    shim.cuda.runtime.getDeviceCount = failing(error)
+    with pytest.raises(BackendError, match=advice):
+        CudaBackend()
+
+
+def test_says_that_a_library_is_missing(shim):
+    shim.RawModule = failing(OSError("libnvrtc.so.13: cannot open"))
+    with pytest.raises(BackendError, match=r"libnvrtc.*lodserve\[cuda\]"):
+        CudaBackend()
+
+
+def test_refuses_tf32(shim, monkeypatch):
+    monkeypatch.setenv("CUPY_TF32", "1")
+    with pytest.raises(BackendError, match="CUPY_TF32"):
+        CudaBackend()
+
+
+@pytest.mark.parametrize(("devices", "choice"), [(1, "cuda"), (0, "cpu")])
+def test_auto_logs_its_choice(devices, choice, shim, caplog):
+    shim.cuda.runtime.getDeviceCount = lambda: devices
+    with caplog.at_level(logging.INFO, "lodserve"):
+        assert backend_for("auto") is backend_for(choice)
+    assert f"chose the {choice} back end" in caplog.text
+
+
+def test_a_gpu_is_used_only_if_asked_for(shim):
+    assert backend_for().on_host
+
+
+def test_warm_up_reports_each_module(cuda):
+    reports = []
+    cuda.warm_up(lambda *report: reports.append(report))
+    assert reports == [(str(module), i, len(MODULES)) for i, module in enumerate(MODULES)]
