@@ -99,6 +99,10 @@ def expect_sequences(tensor: Tensor, name: str, count: int, source: str) -> None
 
 def expect_below(tensor: Tensor, name: str, limit: int, meaning: str) -> None:
     """Refuse integers outside `0 .. limit - 1`, if the values and the limit are known yet."""
+    # Values that are only on a GPU stay there, unless there is a fault to point at.
+    on_gpu = type(tensor) is LoDTensor and type(tensor.data) is not np.ndarray and tensor.data.size
+    if on_gpu and tensor.data.min().item() >= 0 and tensor.data.max().item() < limit:
+        return
     values = tensor.values
     if values is None or not values.size:
         return

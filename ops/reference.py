@@ -67,6 +67,16 @@ class Backend:
             out[~found] = fill
         return out
 
+    def gather_runs(self, x: Array, level: Level, firsts: Array, step: int = 1) -> Array:
+        """Sequence `i` of `level` reads `x` from row `firsts[i]`, backwards if `step` is -1."""
+        rows = level.count_from(firsts) if step == 1 else -level.count_from(-firsts)
+        return self.gather_rows(x, rows)
+
+    def segment_end(self, x: Array, level: Level, last: bool, empty: float = 0.0) -> Array:
+        """The first or the last row of each sequence."""
+        fill = np.full(x.shape[1:], empty, x.dtype) if empty else None
+        return self.gather_rows(x, end_rows(level, last), fill=fill)
+
     def concatenate(self, arrays: Sequence[Array], axis: int) -> Array:
         joined: Array = self.xp.concatenate(arrays, axis)
         return joined
@@ -180,6 +190,11 @@ class Backend:
     def erf(self, x: Array) -> Array:
         return np.fromiter(map(math.erf, x.flat), x.dtype, x.size).reshape(x.shape)
 
+    def argmax(self, x: Array, axis: int) -> Array:
+        """The position (int64) of the first maximum, or of the first NaN."""
+        first: Array = x.argmax(axis)
+        return first
+
     def softmax(self, x: Array, axis: int) -> Array:
         if not x.size:
             return x
@@ -279,7 +294,7 @@ class Backend:
     def edit_distance(self, x: Array, x_level: Level, y: Array, y_level: Level) -> Array:
         """The Levenshtein distance (int64) between each pair of sequences in two int64 vectors."""
         distances = np.empty(x_level.count, INT64)
-        pairs = zip(np.split(x, x_level.stops[:-1]), np.split(y, y_level.stops[:-1]), strict=True)
+        pairs = zip(np.split(x, x_level.stops)[:-1], np.split(y, y_level.stops)[:-1], strict=True)
         for sequence, pair in enumerate(pairs):
             shorter, longer = sorted(pair, key=len)
             costs = positions = np.arange(len(longer) + 1)
@@ -289,6 +304,12 @@ class Backend:
                 costs = np.minimum.accumulate(costs - positions) + positions  # insertions
             distances[sequence] = costs[-1]
         return distances
+
+
+def end_rows(level: Level, last: bool) -> Array:
+    """The first or last row of each sequence, or -1 for an empty one."""
+    starts, stops = level.starts, level.stops
+    return np.where(stops > starts, stops - 1 if last else starts, -1)
 
 
 def neighbours(level: Level, shift: int | Array) -> Array:

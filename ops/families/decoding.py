@@ -54,7 +54,7 @@ def ctc_greedy_decoder(x: Annotated[Floats, "[T, K]{1}"], *, blank: Count) -> Pl
     level = x.levels[0]
 
     def run(on: Backend) -> LoDTensor:
-        best = LoDTensor.trusted(x.data.argmax(axis=1)).values.astype(INT64, copy=False)
+        best = LoDTensor.trusted(on.argmax(x.data, 1)).values.astype(INT64, copy=False)
         starts_run = np.ones(len(best) + 1, bool)
         starts_run[1:-1] = best[1:] != best[:-1]
         starts_run[level.starts] = True

@@ -12,7 +12,7 @@ from ..lod import Level
 from ..plan import Plan, expect_shape
 from ..reference import Backend
 from ..sizes import FREE
-from ..tensor import Tensor
+from ..tensor import LoDTensor, Tensor
 
 _TWICE_THEN_ONCE = ragged([[0], [0]], [[0]])
 
@@ -22,7 +22,8 @@ _TWICE_THEN_ONCE = ragged([[0], [0]], [[0]])
     Example(
         ragged([[1.0], [2.0]], [[1.0], [2.0]], [[3.0]]),
         x=ragged([[1.0], [2.0]], [[3.0]]),
-        y=_TWICE_THEN_ONCE,
+        y=LoDTensor([[0]] * 6, lengths=[[2, 1], [3, 1, 2]]),
+        ref_level=0,
     ),
 )
 def sequence_expand(
@@ -39,7 +40,7 @@ def sequence_expand(
         return Plan(out, lambda on: on.segment_broadcast(x.data, repeats), apart=True)
 
     def run(on: Backend) -> Array:
-        return on.gather_rows(x.data, out.levels[0].count_from(repeats.spread(x.levels[0].starts)))
+        return on.gather_runs(x.data, out.levels[0], repeats.spread(x.levels[0].starts))
 
     return Plan(out, run, apart=True)
 

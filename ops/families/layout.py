@@ -46,7 +46,7 @@ def sequence_concat(x: list[Annotated[Values, "[T, ...]{1}"]]) -> Plan:
         )
         pieces = Level.from_lengths(np.stack([level.lengths for level in levels], 1).ravel())
         rows = on.concatenate([part.data for part in x], 0)
-        return on.gather_rows(rows, pieces.count_from(starts.ravel()))
+        return on.gather_runs(rows, pieces, starts.ravel())
 
     rows = sum(part.shape[0] for part in x)
     return Plan(Tensor(x[0].dtype, (rows, *row_shape), (joined,)), run, apart=True)
@@ -56,9 +56,7 @@ def sequence_concat(x: list[Annotated[Values, "[T, ...]{1}"]]) -> Plan:
 def sequence_reverse(x: Annotated[Values, "[T, ...]{1}"]) -> Plan:
     """The rows of each sequence in reverse order."""
     level = x.levels[0]
-    return Plan(
-        x, lambda on: on.gather_rows(x.data, -level.count_from(1 - level.stops)), apart=True
-    )
+    return Plan(x, lambda on: on.gather_runs(x.data, level, level.stops - 1, -1), apart=True)
 
 
 @op(Example(ragged([[2.0], [3.0]], [[4.0]]), x=_BATCH, offset=[[1], [0]], length=[[2], [1]]))
@@ -85,7 +83,7 @@ def sequence_slice(
         sliced = Level.from_lengths(lengths)
     return Plan(
         Tensor(x.dtype, (sliced.total, *x.shape[1:]), (sliced,)),
-        lambda on: on.gather_rows(x.data, sliced.count_from(level.starts + skips)),
+        lambda on: on.gather_runs(x.data, sliced, level.starts + skips),
         apart=True,
     )
 
@@ -131,7 +129,7 @@ def sequence_unpad(x: Annotated[Values, "[N, P, ...]"], length: Annotated[Intege
 
     def run(on: Backend) -> Array:
         rows = x.data.reshape(count * steps, *row_shape)
-        return on.gather_rows(rows, level.count_from(np.arange(count) * steps))
+        return on.gather_runs(rows, level, np.arange(count) * steps)
 
     return Plan(Tensor(x.dtype, (level.total, *row_shape), (level,)), run, apart=True)
 

@@ -8,9 +8,8 @@ from ..arrays import INT32, Array
 from ..declaration import Example, op, ragged
 from ..errors import InputError
 from ..inputs import Floats
-from ..lod import Level
 from ..plan import Plan, expect_shape
-from ..reference import Backend
+from ..reference import Backend, end_rows
 from ..sizes import show
 from ..tensor import LoDTensor, Tensor
 
@@ -38,8 +37,7 @@ def sequence_pool(
 
     def pool(on: Backend) -> Array:
         if pool_type == "first" or pool_type == "last":
-            fill = on.asarray(np.full(x.shape[1:], pad_value, x.dtype)) if pad_value else None
-            return on.gather_rows(x.data, _end_rows(level, pool_type), fill=fill)
+            return on.segment_end(x.data, level, pool_type == "last", pad_value)
         return on.segment_reduce(x.data, level, pool_type, pad_value)
 
     if pool_type != "max":
@@ -70,12 +68,6 @@ def _pool_one_row(x: Tensor, pool_type: PoolType) -> Plan:
     return Plan(plan.results[:1], plan.run, apart=True)
 
 
-def _end_rows(level: Level, end: PoolType) -> Array:
-    """The first or last row of each sequence, or -1 for an empty one."""
-    starts, stops = level.starts, level.stops
-    return np.where(stops > starts, starts if end == "first" else stops - 1, -1)
-
-
 @op(
     Example(
         ragged([[0.0, 8.0], [7.0, 0.0]], [[9.0, 1.0]]),
@@ -98,7 +90,7 @@ def sequence_pool_grad(
         grad, column = out_grad.data, (-1, *[1] * (x.ndim - 1))
         if pool_type == "first" or pool_type == "last":
             sources = np.full(level.total + 1, -1)  # the spare entry takes the empty sequences
-            sources[_end_rows(level, pool_type)] = np.arange(level.count)
+            sources[end_rows(level, pool_type == "last")] = np.arange(level.count)
             return on.gather_rows(grad, sources[:-1])
         if pool_type == "max":
             winners = on.segment_broadcast(on.segment_argmax(x.data, level)[1], level)

@@ -72,9 +72,10 @@ def reduce_min(x: Values, *, axes: PerAxis | None = None, keepdims: bool = False
 def argmax(x: Annotated[Values, "[T, ...]"], *, axis: int = -1, keepdims: bool = False) -> Plan:
     """The position of the first maximum along `axis`, as int64 and without a LoD."""
     axis = resolve_axis(axis, x.ndim)
-    plan = _reduction(x, [axis], keepdims, lambda a, _: a.argmax(axis), needs_values=True)
+    plan = reduce_max.rule(x, axes=[axis], keepdims=keepdims)
     assert isinstance(plan.outputs, Tensor)
-    return Plan(Tensor(INT64, plan.outputs.shape), plan.run, apart=plan.apart)
+    out = Tensor(INT64, plan.outputs.shape)
+    return Plan(out, lambda on: on.argmax(x.data, axis).reshape(out.shape), apart=plan.apart)
 
 
 @op(Example([[0.5, 0.5]], x=[[3.0, 3.0]]))
