@@ -17,6 +17,7 @@ DIVISORS = {"sum": 0, "max": 0, "average": 1, "sqrt": 2}  # as in segments.cu
 
 _SECTOR_BYTES = 32  # the least that the device reads from its memory
 _NO_LIMIT = 1 << 62
+_ROWS_IN_INT32 = 1 << 31
 
 
 def state_bytes(module: Module) -> int:
@@ -148,7 +149,11 @@ def reduce_windows(
     device: Device, x: Array, windows: Windows, reducer: str, with_extras: bool = False
 ) -> tuple[Array, Array | None]:
     """Each window's average or maximum and, if asked for, the maximum's position."""
-    lines, _, size = x.shape
+    lines, length, size = x.shape
+    tuning = device.tuning
+    too_long = length * min(size, tuning.reduce_columns) > tuning.threads * tuning.most_rows
+    if too_long and 0 < lines * length < _ROWS_IN_INT32 and _is_whole_line(windows):
+        return _reduce_lines(device, x, reducer, with_extras)
     out = device.xp.empty((lines, windows.count, size), x.dtype)
     extras = device.xp.empty(out.shape, INT32) if with_extras else None
     if not out.size:
@@ -158,7 +163,7 @@ def reduce_windows(
     if size == 1 and (staging := _staging(device, windows, widest, x.itemsize)):
         per_block, shared_bytes = staging
         module, _ = vector_module("windows", 16, x, reducer=reducer)  # only the start of x matters
-        grid = Grid(ceil_div(spans, per_block), (device.tuning.threads, 1), shared_bytes)
+        grid = Grid(ceil_div(spans, per_block), (tuning.threads, 1), shared_bytes)
         device.launch(module, "reduce_staged_windows", grid, x, lines, per_block, *rest)
     else:
         module, width = vector_module("windows", size, x, reducer=reducer)
@@ -167,6 +172,22 @@ def reduce_windows(
         grid = crews.grid(spans, depth)
         device.launch(module, "reduce_windows", grid, x, lines, width, depth, *rest)
     return out, extras
+
+
+def _is_whole_line(windows: Windows) -> bool:
+    whole = [0, windows.length, windows.length]
+    return windows.count == 1 and [bound.item() for bound in windows.bounds()] == whole
+
+
+def _reduce_lines(
+    device: Device, x: Array, reducer: str, with_extras: bool
+) -> tuple[Array, Array | None]:
+    """Global pooling, with each line as a sequence: a window gets one block, a sequence many."""
+    lines, length, size = x.shape
+    rows, level = x.reshape(lines * length, 1, size), Level(np.arange(lines + 1) * length)
+    divisor = DIVISORS["average"]  # which a maximum ignores
+    out, extras = reduce_segments(device, rows, level, reducer, divisor, with_extras=with_extras)
+    return out, None if extras is None else extras % length
 
 
 def _staging(

@@ -187,6 +187,18 @@ def test_adaptive_windows(trial):
         trial.check(ops.adaptive_avg_pool1d, x, output_size=count)
 
 
+def test_one_window_over_a_long_line(trial):
+    length = 40_000 if trial.large else 70
+    for layout, shape in [("NCL", (2, 1, length)), ("NLC", (2, length, 4))]:
+        for x in (trial.awkward(*shape), trial.floats(*shape)):
+            attrs = {"output_size": 1, "data_format": layout}
+            trial.check(ops.adaptive_max_pool1d, x, return_mask=True, **attrs)
+            trial.check(ops.adaptive_avg_pool1d, x, **attrs)
+        attrs = {"kernel_size": length + 2, "padding": 1, "data_format": layout}
+        trial.check(ops.avg_pool1d, x, exclusive=False, **attrs)
+    trial.assert_launched("merge_partials", "reduce_windows")
+
+
 def test_argmax_takes_the_first_nan(trial):
     x = trial.awkward(3, 9, 4)
     x[1, 2:7], x[2, :, 1:] = np.nan, np.nan

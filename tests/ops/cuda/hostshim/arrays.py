@@ -110,8 +110,8 @@ for _name in ("dtype", "itemsize", "nbytes", "ndim", "shape", "size"):
 
 _METHODS = "any argsort astype copy dot max min reshape sum swapaxes transpose view"
 _OPERATORS = (
-    "abs add and eq ge getitem gt iadd imul itruediv le lt matmul mul ne neg radd rmul rsub "
-    "rtruediv sub truediv"
+    "abs add and eq ge getitem gt iadd imul itruediv le lt matmul mod mul ne neg radd rmul "
+    "rsub rtruediv sub truediv"
 )
 for _name in [*_METHODS.split(), *(f"__{each}__" for each in _OPERATORS.split())]:
     setattr(ndarray, _name, on_device(getattr(np.ndarray, _name)))
