@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: serve test lint typecheck check-install
+.PHONY: serve test lint typecheck check-install docs pictures
 
 serve: $(VENV)/.has-base build/decoder/model.json  ## Serve every op and the example decoder; pass more in ARGS
 	$(BIN)/lodserve serve build/decoder $(ARGS)
@@ -52,6 +52,12 @@ fuzz: $(VENV)/.has-test $(VENV)/.has-fuzz  ## Fuzz the model readers for five mi
 	PYTHONPATH=tests $(BIN)/python tests/fuzz/fuzz_readers.py build/fuzz -artifact_prefix=build/ \
 		-max_total_time=300 -max_len=100000 -timeout=20 -rss_limit_mb=2048 $(ARGS)
 	$(BIN)/python -m pytest tests/fuzz
+
+docs: $(VENV)/.has-base  ## Rewrite docs/ops.md from the ops' declarations
+	$(BIN)/python docs/generate_ops.py
+
+pictures: $(VENV)/.has-test  ## Retake docs/images from the playground; needs chromium
+	PYTHONPATH=tests $(BIN)/python docs/take_pictures.py
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "lodserve needs Python 3.11 or newer: make PYTHON=python3.11")'
