@@ -1,7 +1,5 @@
 """The `cpu` back end: Numba kernels with explicit vectors, on a thread pool of our own."""
 
-from ..reference import Backend
+from .backend import CpuBackend
 
-
-class CpuBackend(Backend):
-    name = "cpu"
+__all__ = ["CpuBackend"]

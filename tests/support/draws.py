@@ -41,6 +41,9 @@ class Draw:
     def axes(self):
         return list({axis % len(self.shape): axis for axis in (self.axis(), self.axis())}.values())
 
+    def signal_shape(self):
+        return self.one_of(0, 1, 2, 2, 3), self.upto(11) + 1, self.upto(11) + 1
+
     def lengths(self, count=None):
         pool = self.one_of([0, 1, 2, 5], [0, 1, 2, 5], [1, 3, 4], [0], [0, 1, 3, 3, 17, 70])
         return self.rng.choice(pool, self.count if count is None else count)
@@ -152,7 +155,7 @@ def sliding(d):
 
 
 def signal(d):
-    return dict(x=d.dense(d.one_of(0, 1, 2, 2, 3), d.upto(11) + 1, d.upto(11) + 1))
+    return dict(x=d.dense(*d.signal_shape()))
 
 
 def binary(d, dtype):

@@ -1,0 +1,120 @@
+"""Activations and softmax, accurate to a few units in the last place."""
+
+import math
+from typing import Any
+
+from .kernels import Int64s, Numbers, Part, Vec, inlined, kernel, routine
+from .memory import lanes, load, store
+from .vectors import (
+    at_least,
+    at_most,
+    filled,
+    first_lanes,
+    is_single,
+    lane_max,
+    lane_sum,
+    multiply_add,
+    shift_bits_left,
+    where,
+)
+
+IDENTITY, SIGMOID, TANH, RELU = range(4)
+CODES = {"identity": IDENTITY, "sigmoid": SIGMOID, "tanh": TANH, "relu": RELU}
+
+# Registers at a time. One exp is a long chain of dependent steps, which the others overlap.
+ABREAST = 2
+
+_LN2 = math.log(2)
+# ln 2 in two parts, the first with so few bits that its product with an exponent is exact.
+_LN2_HIGH, _LN2_LOW = 355 / 512, -2.1219444005469057e-4
+_TANH_IS_ONE = 20.0
+
+
+@inlined
+def _split_exp(x: Vec) -> Any:
+    """A power of two and a small `rest`, such that `exp(x) = power * (1 + rest)`."""
+    fraction_bits, exponent_bias = (23, 127) if is_single(x) else (52, 1023)
+    # Adding this rounds to a whole number, and leaves that as a biased exponent in the low bits.
+    rounder = 1.5 * (1 << fraction_bits) + exponent_bias
+    rounded = multiply_add(x, 1 / _LN2, rounder)
+    exponent = rounded - rounder
+    r = multiply_add(exponent, -_LN2_LOW, multiply_add(exponent, -_LN2_HIGH, x))
+
+    series = filled(x, 1 / 5040)  # Taylor's, for (exp(r) - 1) / r
+    if not is_single(x):
+        series = multiply_add(r, 1 / 6227020800, 1 / 479001600)
+        for factorial in (39916800, 3628800, 362880, 40320, 5040):
+            series = multiply_add(series, r, 1 / factorial)
+    series = multiply_add(multiply_add(series, r, 1 / 720), r, 1 / 120)
+    series = multiply_add(multiply_add(series, r, 1 / 24), r, 1 / 6)
+    series = multiply_add(multiply_add(series, r, 1 / 2), r, 1.0)
+    return shift_bits_left(rounded, fraction_bits), series * r
+
+
+@inlined
+def exp(x: Vec) -> Vec:
+    # At these bounds the power is exactly zero or infinity.
+    exponent_bias = 127 if is_single(x) else 1023
+    power, rest = _split_exp(
+        at_most(at_least(x, -exponent_bias * _LN2), (exponent_bias + 1) * _LN2)
+    )
+    return power * (1.0 + rest)
+
+
+@inlined
+def sigmoid(x: Vec) -> Vec:
+    return 1.0 / (1.0 + exp(0.0 - x))
+
+
+@inlined
+def tanh(x: Vec) -> Vec:
+    # From exp(2x) - 1, found without the cancellation that would spoil small results.
+    power, rest = _split_exp(2.0 * at_most(at_least(x, -_TANH_IS_ONE), _TANH_IS_ONE))
+    less_one = multiply_add(power, rest, power - 1.0)
+    return less_one / (less_one + 2.0)
+
+
+@inlined
+def activated(x: Vec, activation: int) -> Vec:
+    if activation == SIGMOID:
+        return sigmoid(x)
+    if activation == TANH:
+        return tanh(x)
+    return at_least(x, 0.0) if activation == RELU else x
+
+
+@routine
+def activate_all(x: Numbers, count: int, activation: int, out: Numbers) -> None:
+    for at in range(0, count, ABREAST * lanes(x)):
+        store(out + at, activated(load(x + at, ABREAST, count - at), activation), count - at)
+
+
+@kernel
+def activate(x: Numbers, activation: int, out: Numbers, part: Part) -> None:
+    activate_all(x + part.start, part.stop - part.start, activation, out + part.start)
+
+
+@kernel
+def erf(x: Numbers, out: Numbers, part: Part) -> None:
+    for at in range(part.start, part.stop):
+        out[at] = math.erf(x[at])
+
+
+@kernel
+def softmax(x: Numbers, offsets: Int64s, width: int, out: Numbers, part: Part) -> None:
+    """Softmax within each segment: those that `offsets` bound, or else runs of `width` numbers."""
+    step = lanes(x)
+    for segment in range(part.start, part.stop):
+        start = offsets[segment] if offsets else segment * width
+        stop = offsets[segment + 1] if offsets else start + width
+        peaks = filled(load(x, 1, 0), -math.inf)
+        for at in range(start, stop, step):
+            inside = first_lanes(peaks, min(stop - at, step))
+            peaks = where(inside, at_least(peaks, load(x + at, 1, stop - at)), peaks)
+        peak, total = lane_max(peaks), 0.0
+        for at in range(start, stop, step):
+            weights = exp(load(x + at, 1, stop - at) - peak)
+            store(out + at, weights, stop - at)
+            total += lane_sum(where(first_lanes(weights, min(stop - at, step)), weights, 0.0))
+        for at in range(start, stop, step):
+            store(out + at, load(out + at, 1, stop - at) / total, stop - at)

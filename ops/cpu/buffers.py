@@ -1,0 +1,84 @@
+"""Memory for results and workspace.
+
+Page faults on a large fresh array cost more than most kernels do. So large arrays are lent from
+blocks that come back here when the last view of them is gone.
+"""
+
+import math
+import threading
+import weakref
+from collections import deque
+
+import numpy as np
+
+from ..arrays import Array, DType
+from .machine import CACHE_LINE_BYTES
+
+_SMALLEST_BLOCK = 1 << 17  # below this, malloc reuses memory by itself
+_MOST_BYTES_KEPT = 1 << 28
+_MOST_BLOCKS_KEPT = 32
+_SCRATCH_BYTES = 1 << 20
+
+# Oldest first. A block may come back on any thread, at any moment: deque's methods are atomic.
+_spare_blocks: deque["_Block"] = deque(maxlen=_MOST_BLOCKS_KEPT)
+_loans: dict[int, tuple[weakref.ref[Array], "_Block"]] = {}
+_this_thread = threading.local()
+
+
+class _Block:
+    __slots__ = ("memory", "size")
+
+    def __init__(self, size: int) -> None:
+        self.size, self.memory = size, aligned_bytes(size).data
+
+
+def aligned_bytes(size: int) -> Array:
+    memory = np.empty(size + CACHE_LINE_BYTES, np.uint8)
+    start = -memory.ctypes.data % CACHE_LINE_BYTES
+    return memory[start : start + size]
+
+
+def allocate(shape: tuple[int, ...], dtype: DType) -> Array:
+    """`np.empty`. An array of 128 KiB or more starts on a cache line."""
+    count = math.prod(shape)
+    if count * dtype.itemsize < _SMALLEST_BLOCK:
+        return np.empty(shape, dtype)
+    block = _take_block(count * dtype.itemsize)
+    # Its base is no array, so NumPy makes it the base of every view, and it outlives them all.
+    loan = np.frombuffer(block.memory, dtype, count)
+    watcher = weakref.ref(loan, _give_back)
+    _loans[id(watcher)] = watcher, block
+    return loan.reshape(shape)
+
+
+def scratch_space(count: int, dtype: DType) -> Array:
+    """At least `count` numbers that start on a cache line, this thread's until it asks again."""
+    if count * dtype.itemsize > _SCRATCH_BYTES:
+        return allocate((count,), dtype)
+    kept: dict[str, Array] = vars(_this_thread)
+    if dtype.char not in kept:
+        kept[dtype.char] = aligned_bytes(_SCRATCH_BYTES).view(dtype)
+    return kept[dtype.char]
+
+
+def _take_block(size: int) -> _Block:
+    for block in reversed(_spare_blocks.copy()):  # the newest is the likeliest to be in a cache
+        if size <= block.size <= 2 * size:
+            try:
+                _spare_blocks.remove(block)
+            except (ValueError, IndexError):  # another thread was quicker
+                continue
+            return block
+    return _Block(size + size // 8)  # room for the next batch, which may be a little larger
+
+
+def _give_back(watcher: weakref.ref[Array]) -> None:
+    _, block = _loans.pop(id(watcher))
+    if block.size > _MOST_BYTES_KEPT:
+        return
+    _spare_blocks.append(block)
+    while sum(each.size for each in _spare_blocks.copy()) > _MOST_BYTES_KEPT:
+        try:
+            _spare_blocks.popleft()
+        except IndexError:
+            return

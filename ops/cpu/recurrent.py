@@ -1,0 +1,203 @@
+"""LSTMs and GRUs over ragged batches.
+
+Sequences come in `order`, longest first, and a group of them takes each step together. Those that
+have not ended are always the first of their group, so no step computes a row of padding.
+"""
+
+from .activations import ABREAST, activated, sigmoid, tanh
+from .kernels import Int64s, Numbers, Part, Vec, inlined, kernel
+from .memory import lanes, load, prefetch, store
+from .product import Rows, multiply, packed
+from .rows import copy_or_clear
+from .vectors import multiply_add
+
+# Rows of workspace, each as wide as the state, that one sequence of a group takes.
+LSTM_SCRATCH, GRU_SCRATCH = 6, 5
+
+
+@inlined
+def _length(offsets: Int64s, sequence: int) -> int:
+    return offsets[sequence + 1] - offsets[sequence]
+
+
+@inlined
+def _still_running(offsets: Int64s, members: Int64s, live: int, step: int) -> int:
+    while _length(offsets, members[live - 1]) <= step:
+        live -= 1
+    return live
+
+
+@inlined
+def _row(offsets: Int64s, sequence: int, step: int, reverse: bool) -> int:
+    return offsets[sequence + 1] - 1 - step if reverse else offsets[sequence] + step
+
+
+@inlined
+def _start_states(initial: Numbers, members: Int64s, live: int, width: int, out: Numbers) -> None:
+    for member in range(live):
+        copy_or_clear(initial, members[member] * width, width, out + member * width)
+
+
+@inlined
+def _input(x: Numbers, to_next_step: int, count: int) -> Vec:
+    """A piece of this step's input. A group reads from too many places for the CPU to foresee."""
+    prefetch(x + to_next_step, ABREAST)
+    return load(x, ABREAST, count)
+
+
+@inlined
+def _gate(given: Numbers, summed: Numbers, block: int, to_next_step: int, count: int) -> Vec:
+    """What goes into a gate's activation: the input's share plus the state's."""
+    return _input(given + block, to_next_step, count) + load(summed + block, ABREAST, count)
+
+
+@kernel
+def lstm_gates(
+    gates: Numbers,
+    cell_prev: Numbers,
+    width: int,
+    forget_bias: float,
+    hidden: Numbers,
+    cell: Numbers,
+    part: Part,
+) -> None:
+    for row in range(part.start, part.stop):
+        for column in range(0, width, ABREAST * lanes(gates)):
+            left, at, gate = (
+                width - column,
+                row * width + column,
+                gates + (4 * row * width + column),
+            )
+            admit = sigmoid(load(gate, ABREAST, left))
+            keep = sigmoid(load(gate + width, ABREAST, left) + forget_bias)
+            show = sigmoid(load(gate + 2 * width, ABREAST, left))
+            candidate = tanh(load(gate + 3 * width, ABREAST, left))
+            state = multiply_add(keep, load(cell_prev + at, ABREAST, left), admit * candidate)
+            store(cell + at, state, left)
+            store(hidden + at, show * tanh(state), left)
+
+
+@kernel
+def lstm(
+    x: Numbers,
+    width: int,
+    offsets: Int64s,
+    order: Int64s,
+    group: int,
+    reverse: bool,
+    weight: Numbers,
+    bias: Numbers,
+    use_peepholes: bool,
+    gate_activation: int,
+    cell_activation: int,
+    candidate_activation: int,
+    h_0: Numbers,
+    c_0: Numbers,
+    hidden_out: Numbers,
+    cell_out: Numbers,
+    scratch: Numbers,
+    part: Part,
+) -> None:
+    hiddens, cells, sums = scratch, scratch + group * width, scratch + 2 * group * width
+    panels, to_next_step = packed(weight, width, 4 * width), (-4 if reverse else 4) * width
+    for leader in range(part.start, part.stop, group):
+        members, live = order + leader, min(group, part.stop - leader)
+        _start_states(h_0, members, live, width, hiddens)
+        _start_states(c_0, members, live, width, cells)
+        for step in range(_length(offsets, members[0])):
+            live = _still_running(offsets, members, live, step)
+            states, backwards = Rows(hiddens, width), step % 2 == 1
+            multiply(states, live, panels, Rows(bias, 0), Rows(sums, 4 * width), backwards)
+
+            for member in range(live):
+                row = _row(offsets, members[member], step, reverse)
+                for column in range(0, width, ABREAST * lanes(x)):
+                    left, at = width - column, member * width + column
+                    given, summed = x + (4 * row * width + column), sums + (4 * at - 3 * column)
+                    candidate = _gate(given, summed, 0, to_next_step, left)
+                    admit = _gate(given, summed, width, to_next_step, left)
+                    keep = _gate(given, summed, 2 * width, to_next_step, left)
+                    show = _gate(given, summed, 3 * width, to_next_step, left)
+                    cell, peepholes = load(cells + at, ABREAST, left), bias + (4 * width + column)
+                    if use_peepholes:
+                        admit = multiply_add(load(peepholes, ABREAST, left), cell, admit)
+                        keep = multiply_add(load(peepholes + width, ABREAST, left), cell, keep)
+                    candidate = activated(candidate, candidate_activation)
+                    admitted = candidate * activated(admit, gate_activation)
+                    cell = multiply_add(cell, activated(keep, gate_activation), admitted)
+                    if use_peepholes:
+                        show = multiply_add(load(peepholes + 2 * width, ABREAST, left), cell, show)
+                    hidden = activated(show, gate_activation) * activated(cell, cell_activation)
+                    store(cells + at, cell, left)
+                    store(hiddens + at, hidden, left)
+                    store(hidden_out + (row * width + column), hidden, left)
+                    if cell_out:
+                        store(cell_out + (row * width + column), cell, left)
+
+
+@kernel
+def gru(
+    x: Numbers,
+    width: int,
+    offsets: Int64s,
+    order: Int64s,
+    group: int,
+    reverse: bool,
+    gate_weight: Numbers,
+    candidate_weight: Numbers,
+    bias: Numbers,
+    recurrent_bias: Numbers,
+    origin_mode: bool,
+    reset_after: bool,
+    gate_activation: int,
+    candidate_activation: int,
+    h_0: Numbers,
+    out: Numbers,
+    scratch: Numbers,
+    part: Part,
+) -> None:
+    hiddens, resets = scratch, scratch + group * width
+    recalled, sums = scratch + 2 * group * width, scratch + 3 * group * width
+    gate_panels = packed(gate_weight, width, 2 * width)
+    candidate_panels = packed(candidate_weight, width, width)
+    to_next_step = (-3 if reverse else 3) * width
+    for leader in range(part.start, part.stop, group):
+        members, live = order + leader, min(group, part.stop - leader)
+        _start_states(h_0, members, live, width, hiddens)
+        for step in range(_length(offsets, members[0])):
+            live = _still_running(offsets, members, live, step)
+            states, backwards = Rows(hiddens, width), step % 2 == 1
+            multiply(states, live, gate_panels, Rows(bias, 0), Rows(sums, 2 * width), backwards)
+
+            for member in range(live):
+                row = _row(offsets, members[member], step, reverse)
+                for column in range(0, width, ABREAST * lanes(x)):
+                    left, at = width - column, member * width + column
+                    given, summed = x + (3 * row * width + column), sums + (2 * at - column)
+                    reset = _gate(given, summed, width, to_next_step, left)
+                    reset = activated(reset, gate_activation)
+                    if not reset_after:
+                        reset *= load(hiddens + at, ABREAST, left)
+                    store(resets + at, reset, left)
+
+            states, seed = Rows(hiddens if reset_after else resets, width), Rows(recurrent_bias, 0)
+            multiply(states, live, candidate_panels, seed, Rows(recalled, width), backwards)
+
+            for member in range(live):
+                row = _row(offsets, members[member], step, reverse)
+                for column in range(0, width, ABREAST * lanes(x)):
+                    left, at = width - column, member * width + column
+                    given, summed = x + (3 * row * width + column), sums + (2 * at - column)
+                    update = activated(_gate(given, summed, 0, to_next_step, left), gate_activation)
+                    candidate = load(recalled + at, ABREAST, left)
+                    if reset_after:
+                        candidate *= load(resets + at, ABREAST, left)
+                    candidate += _input(given + 2 * width, to_next_step, left)
+                    if bias:
+                        candidate += load(bias + (2 * width + column), ABREAST, left)
+                    candidate = activated(candidate, candidate_activation)
+                    hidden = load(hiddens + at, ABREAST, left)
+                    gated, rest = (hidden, candidate) if origin_mode else (candidate, hidden)
+                    hidden = multiply_add(update, gated, (1.0 - update) * rest)
+                    store(hiddens + at, hidden, left)
+                    store(out + (row * width + column), hidden, left)

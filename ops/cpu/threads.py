@@ -1,0 +1,77 @@
+"""Shares a kernel's work out among threads of our own.
+
+Numba's `parallel=True` aborts under concurrent callers or kills forked children, depending on
+its threading layer.
+"""
+
+import functools
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+
+import numpy as np
+
+from ..lod import Level
+from .machine import thread_count
+
+# A first item, the item after the last, and whether the kernel lets go of the GIL meanwhile.
+Span = tuple[int, int, bool]
+
+# Work is counted in the multiply-adds of a matrix product, some 40,000 to the microsecond.
+# Beside a busy Python thread, getting the GIL back takes a millisecond or more.
+_WORTH_RELEASING_THE_GIL = 4_000_000
+# Waking a thread and hearing back from it takes 20 to 80 microseconds.
+_WORTH_A_THREAD = 6_000_000
+
+THREADS = thread_count()
+
+
+def split(count: int, work: int, multiple: int = 1) -> Sequence[Span]:
+    """Divide `count` equal items, at multiples of `multiple`."""
+    if work < _WORTH_RELEASING_THE_GIL:
+        return ((0, count, False),)
+    parts, units = _part_count(work), -(-count // multiple)
+    return _spans([min(units * part // parts * multiple, count) for part in range(parts + 1)])
+
+
+def split_sequences(level: Level, work: int) -> Sequence[Span]:
+    """Divide a level's sequences so that the parts have about equally many rows."""
+    if work < _WORTH_RELEASING_THE_GIL:
+        return ((0, level.count, False),)
+    parts = _part_count(work)
+    cuts = np.searchsorted(level.offsets, [level.total * n // parts for n in range(1, parts)])
+    return _spans([0, *cuts.tolist(), level.count])
+
+
+def _part_count(work: int) -> int:
+    return max(min(THREADS, work // _WORTH_A_THREAD), 1)
+
+
+def _spans(cuts: list[int]) -> list[Span]:
+    return [(start, stop, True) for start, stop in pairwise(cuts) if start < stop] or [
+        (0, 0, False)
+    ]
+
+
+def run_parts(run: Callable[[Span], None], parts: Sequence[Span]) -> None:
+    """Run the first part here and offer the rest to the pool, taking back any that it leaves."""
+    if len(parts) == 1:
+        return run(parts[0])
+    offered = [(_pool().submit(run, part), part) for part in parts[1:]]
+    run(parts[0])
+    for future, part in reversed(offered):
+        if future.cancel():
+            run(part)
+        else:
+            future.result()
+    return None
+
+
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max(THREADS - 1, 1), "lodserve-kernel")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
