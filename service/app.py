@@ -22,7 +22,7 @@ from .routes import graphs, models, operations, ops, v2
 from .settings import Settings
 from .state import Service
 
-_ROUTERS = [each.router for each in (ops, models, graphs, v2, operations, playground)]
+_ROUTERS = [each.router for each in (ops, models, graphs, v2, playground, operations)]
 _ROUTES = [route for router in _ROUTERS for route in router.routes if isinstance(route, APIRoute)]
 _DIRECT = (ops.run_op, models.infer, v2.infer)
 

@@ -1,7 +1,7 @@
 """Jobs for the engine, and how requests to one model are joined and their results parted."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,12 +10,10 @@ from ..ops.declaration import Call
 from ..ops.limits import Limits
 from ..ops.lod import Level, join_levels
 from ..ops.reference import Backend
-from ..ops.tensor import LoDTensor, Tensor
+from ..ops.tensor import LoDTensor
+from .estimates import Estimator, outermost_count
 
 Tensors = dict[str, LoDTensor]
-
-# The Python around each node is no arithmetic, but in a long graph it would stall the event loop.
-_MOST_QUICK_NODES, _WORK_PER_NODE = 200, 300_000
 
 
 class Job:
@@ -49,66 +47,57 @@ class OpJob(Job):
 
 
 class ModelJob(Job):
-    __slots__ = ("forecast", "model")
+    __slots__ = ("estimate", "inputs", "model")
 
     def __init__(
         self,
         model: Model,
         inputs: Tensors,
         outputs: Sequence[str] | None,
-        limits: Limits,
+        estimator: Estimator,
         name: str | None = None,
     ) -> None:
-        forecast = model.forecast(inputs, outputs, limits=limits)
-        super().__init__(forecast.work, forecast.peak_bytes)
-        if len(model.graph.nodes) > _MOST_QUICK_NODES:
-            self.work += _WORK_PER_NODE * len(model.graph.nodes)
-        self.model, self.forecast, self.model_name = model, forecast, name
-        shapes = [tensor.shape for tensor in forecast.inputs.values()]
-        self.rows = max((shape[0] for shape in shapes if shape), default=0)
-        if forecast.joinable:
-            self.kind = model, tuple(forecast.outputs), *(shape[1:] for shape in shapes)
+        estimate = estimator.estimate(model, inputs, outputs)
+        super().__init__(estimate.work, estimate.peak_bytes)
+        self.model, self.inputs, self.estimate = model, inputs, estimate
+        self.model_name, self.rows = name, estimate.rows
+        if estimate.kind is not None:
+            self.kind = model, estimate.kind
 
     def run(self, limits: Limits) -> Tensors:
-        return self.model.run(self.forecast.inputs, self.forecast.outputs, limits=limits)
+        return self.model.run(self.inputs, self.estimate.outputs, limits=limits)
 
 
-@dataclass(slots=True)
-class Outcomes:
-    """What became of each job of a batch, and whether they did run as one."""
-
-    each: list[Tensors | Exception]
-    joined: bool = False
+class Outcomes(NamedTuple):
+    each: list[Tensors | Exception]  # what became of each job
+    runs: list[Sequence[Job]]  # the jobs that did run as one
 
 
 def run_batch(jobs: Sequence[Job], limits: Limits) -> Outcomes:
-    """Run jobs of one kind together. If that fails, whoever is at fault fails alone."""
-    if len(jobs) > 1:
-        try:
-            return Outcomes([*_run_joined(jobs, limits)], joined=True)  # type: ignore[arg-type]
-        except Exception:
-            pass
-    outcomes = Outcomes([])
-    for job in jobs:
-        try:
-            outcomes.each.append(job.run(limits))
-        except Exception as error:
-            outcomes.each.append(error)
-    return outcomes
+    """Run jobs of one kind together. If that fails, halve them until the culprit is alone."""
+    try:
+        if len(jobs) == 1:
+            return Outcomes([jobs[0].run(limits)], [jobs])
+        return Outcomes([*_run_joined(jobs, limits)], [jobs])  # type: ignore[arg-type]
+    except Exception as error:
+        if len(jobs) == 1:
+            return Outcomes([error], [])
+    middle = len(jobs) // 2
+    first, second = run_batch(jobs[:middle], limits), run_batch(jobs[middle:], limits)
+    return Outcomes(first.each + second.each, first.runs + second.runs)
 
 
 def _run_joined(jobs: Sequence[ModelJob], limits: Limits) -> list[Tensors]:
     first = jobs[0]
-    inputs = {
-        name: _join([job.forecast.inputs[name] for job in jobs]) for name in first.forecast.inputs
-    }
+    inputs = {name: _join([job.inputs[name] for job in jobs]) for name in first.inputs}
+    outputs = first.model.run(inputs, first.estimate.outputs, limits=limits)
     results: list[Tensors] = [{} for _ in jobs]
-    for name, joined in first.model.run(inputs, first.forecast.outputs, limits=limits).items():
+    for place, (name, joined) in enumerate(outputs.items()):
         stop = 0
         for job, result in zip(jobs, results, strict=True):
-            start, stop = stop, stop + _outermost_count(job.forecast.outputs[name])
+            start, stop = stop, stop + job.estimate.shares[place]
             result[name] = _slice(joined, start, stop)
-        if stop != _outermost_count(joined):
+        if stop != outermost_count(joined):
             raise RuntimeError(f"the requests' shares of {name} do not add up")
     return results
 
@@ -116,10 +105,6 @@ def _run_joined(jobs: Sequence[ModelJob], limits: Limits) -> list[Tensors]:
 def _join(tensors: Sequence[LoDTensor]) -> LoDTensor:
     rows = np.concatenate([tensor.data for tensor in tensors])
     return LoDTensor.trusted(rows, join_levels([tensor.levels for tensor in tensors]))
-
-
-def _outermost_count(tensor: Tensor) -> int:
-    return tensor.levels[0].count if tensor.levels else tensor.shape[0]
 
 
 def _slice(tensor: LoDTensor, start: int, stop: int) -> LoDTensor:

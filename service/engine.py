@@ -156,8 +156,8 @@ class Engine:
 
     def _deliver(self, batch: list[_Ticket], outcomes: Outcomes, limits: Limits) -> None:
         if name := batch[0].job.model_name:
-            for part in [batch] if outcomes.joined else [[ticket] for ticket in batch]:
-                self._metrics.count_batch(name, len(part), sum([each.job.rows for each in part]))
+            for jobs in outcomes.runs:
+                self._metrics.count_batch(name, len(jobs), sum([job.rows for job in jobs]))
         for ticket, outcome in zip(batch, outcomes.each, strict=True):
             if ticket.result.done():
                 continue

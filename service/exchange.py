@@ -1,9 +1,9 @@
 """One request on its way through the server: its body, its claims on room, and its reply."""
 
 import asyncio
+import contextlib
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
 from typing import Annotated, Any, TypeVar
 
 import orjson
@@ -22,6 +22,7 @@ Result = TypeVar("Result")
 Headers = Iterable[tuple[bytes, bytes]]
 
 SCOPE_KEY = "lodserve.exchange"
+WHOLE_BODY_KEY = "lodserve.whole_body"  # true if the body has arrived, so that it needs no timer
 
 _INLINE_BODY_BYTES = 1 << 17  # decoding this much takes about as long as a few hops to a thread
 _CHUNK_BYTES = 1 << 18
@@ -31,7 +32,16 @@ _CHUNK_PIECES = 1 << 12
 class Exchange:
     """Attributes: `target` is the op or model that was called, once it is known to exist."""
 
-    __slots__ = ("_held", "_queued", "_receive", "headers", "scope", "service", "target")
+    __slots__ = (
+        "_held",
+        "_queued",
+        "_receive",
+        "_uploading",
+        "headers",
+        "scope",
+        "service",
+        "target",
+    )
 
     def __init__(self, service: Service, scope: Scope, receive: Receive) -> None:
         self.service, self.scope, self._receive = service, scope, receive
@@ -39,6 +49,7 @@ class Exchange:
         self.target = ""
         self._held = 0
         self._queued = False
+        self._uploading = not scope.get(WHOLE_BODY_KEY)
 
     async def body(self) -> Text:
         """The whole body, inflated. From here on the request counts as queued."""
@@ -46,14 +57,12 @@ class Exchange:
         service.check_queue()
         declared = int(headers.get(b"content-length", 0))
         self._check_size(declared)
-        service.check_room(declared, 0)
-        try:
-            async with asyncio.timeout(service.settings.upload_timeout):
-                body = await self._receive_all()
-        except TimeoutError:
-            problem = f"the upload took over {service.settings.upload_timeout:g} seconds"
-            raise LimitError(problem, limit="upload_timeout") from None
-        service.check_queue()
+        if self._uploading:
+            service.check_room(declared, 0)
+            body = await self._receive_in_time()
+            service.check_queue()
+        else:
+            body = await self._receive_all()
         self._queued = True
         service.queue_length += 1
         service.metrics.queue.set(service.queue_length)
@@ -73,11 +82,21 @@ class Exchange:
     async def compute(self, job: Job) -> Tensors:
         self.hold(job.peak_bytes)
         # Once the body is in, the only message that can come is that the client has gone.
-        return await self.service.engine.run(job, self._receive)
+        outputs = await self.service.engine.run(job, self._receive)
+        # Sizes that depend on values were not foretold.
+        if (size := sum([tensor.data.nbytes for tensor in outputs.values()])) > job.peak_bytes:
+            self.hold(size - job.peak_bytes)
+        return outputs
 
     def check_writes(self) -> None:
-        if not self.service.settings.allow_writes:
+        settings = self.service.settings
+        if not settings.allow_writes:
             raise Forbidden(f"routes that change models are off; set {spell('allow_writes')}")
+        # Any page in a browser on this machine can POST to loopback, though it sees no reply.
+        origin = self.headers.get(b"origin", b"").decode("latin-1")
+        if origin and settings.api_key is None and not settings.trusts(origin):
+            problem = f"a page from {quote(origin)} may not change models"
+            raise Forbidden(f"{problem}; set {spell('cors_origin')}")
 
     def hold(self, size: int) -> None:
         """Claim room among the bytes in flight until the reply has been sent."""
@@ -92,6 +111,27 @@ class Exchange:
             service.queue_length -= 1
             service.metrics.queue.set(service.queue_length)
 
+    def is_cut_off(self) -> bool:
+        """Whether the end of the reply would close the connection on a client that still sends."""
+        closes = b"close" in self.headers.get(b"connection", b"").lower()
+        return self._uploading and (closes or self.scope["http_version"] == "1.0")
+
+    async def discard_body(self) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(self.service.settings.upload_timeout):
+                while (await self._receive()).get("more_body"):
+                    pass
+
+    async def _receive_in_time(self) -> Text:
+        seconds = self.service.settings.upload_timeout
+        try:
+            async with asyncio.timeout(seconds):
+                return await self._receive_all()
+        except TimeoutError:
+            self._uploading = False
+            problem = f"the upload took over {seconds:g} seconds"
+            raise LimitError(problem, limit="upload_timeout") from None
+
     async def _receive_all(self) -> Text:
         body: Text = b""
         while True:
@@ -99,9 +139,10 @@ class Exchange:
             if message["type"] != "http.request":
                 raise Departed("the client has gone")
             chunk: bytes = message.get("body", b"")
+            self._uploading = message.get("more_body", False)
             self._check_size(len(body) + len(chunk))
             self.hold(len(chunk))
-            if not message.get("more_body"):
+            if not self._uploading:
                 body += chunk
                 return body
             body = body or bytearray()  # grows in place
@@ -167,11 +208,17 @@ class Reply(Response):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         status, chunk, more = self.status_code, self._first, self._more
+        exchange: Exchange = scope[SCOPE_KEY]
         await send({"type": "http.response.start", "status": status, "headers": self.raw_headers})
+        if status != 200 and exchange.is_cut_off():
+            # A client such as urllib reads only once it has sent all, and would see a broken pipe.
+            await send({"type": "http.response.body", "body": chunk, "more_body": True})
+            await exchange.discard_body()
+            chunk = b""
         await send({"type": "http.response.body", "body": chunk, "more_body": more})
         if not more:
             return
-        patience = scope[SCOPE_KEY].service.settings.upload_timeout
+        patience = exchange.service.settings.upload_timeout
         departure = asyncio.ensure_future(_departure(receive))
         try:
             while more and not departure.done():
@@ -190,12 +237,9 @@ def attachment(content: bytes) -> Reply:
 
 
 def in_chunks(buffers: Iterable[bytes | memoryview]) -> Iterator[bytes]:
-    return chain.from_iterable(map(_chunks_of, buffers))
-
-
-def _chunks_of(buffer: bytes | memoryview) -> Iterator[bytes]:
-    for start in range(0, len(buffer), _CHUNK_BYTES):
-        yield bytes(buffer[start : start + _CHUNK_BYTES])
+    for buffer in buffers:
+        for start in range(0, len(buffer), _CHUNK_BYTES):
+            yield bytes(buffer[start : start + _CHUNK_BYTES])
 
 
 async def _departure(receive: Receive) -> None:

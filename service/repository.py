@@ -6,11 +6,11 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..loading import load
+from ..loading import read_graph
 from ..models.graph import Graph
 from ..models.model import Model
 from ..ops.errors import LodserveError, ModelError, quote, unknown
-from ..ops.reference import Backend
+from ..ops.reference import Backend, Progress
 from .errors import NotFound
 from .journal import Journal, Order
 from .logs import log
@@ -28,17 +28,23 @@ class Entry:
 
 
 class Repository:
-    def __init__(self, store: Store, backend: Backend, journal: Journal) -> None:
+    def __init__(
+        self, store: Store, backend: Backend, journal: Journal, progress: Progress | None
+    ) -> None:
         """Load everything. A broken model in the folder is reported; a named one is an error."""
         self._store, self._backend, self._journal = store, backend, journal
         self._entries: dict[str, Entry] = {}
         self._changing: dict[str, tuple[asyncio.Task[Entry], Order]] = {}
         earlier = {order.name: order.load for order in journal.read_new()}
-        for name, path in store.index().items():
-            if earlier.get(name, True):
-                entry = self._entries[name] = self._read(name, path, name in store.named)
-                if entry.model is None and name in store.named:
-                    raise ModelError(f"cannot load the model {quote(name)}: {entry.reason}")
+        paths = {name: path for name, path in store.index().items() if earlier.get(name, True)}
+        # A mistyped path shows before the wait for the compiler. Packing weights needs kernels.
+        named = {name: _read_named(name, paths[name]) for name in store.named if name in paths}
+        backend.warm_up(progress)
+        for name, path in paths.items():
+            if name in named:
+                self._entries[name] = self._make_ready(name, named.pop(name))
+            else:
+                self._entries[name] = self._read(name, path)
 
     async def find(self, name: str) -> Model | None:
         """The model, as of the last change that any worker has confirmed."""
@@ -126,16 +132,25 @@ class Repository:
             del self._changing[name]
         return entry
 
-    def _read(self, name: str, path: Path | None = None, quietly: bool = False) -> Entry:
+    def _read(self, name: str, path: Path | None = None) -> Entry:
         try:
             path = path or self._store.index().get(name)
             if path is None:
                 raise ModelError("it is no longer in the model folder")
-            model = load(model_path(path), self._backend)
+            return self._make_ready(name, read_graph(model_path(path)))
         except Exception as error:  # whatever one model does, the others must serve
             reason = str(error) if isinstance(error, LodserveError) else repr(error)
-            if not quietly:
-                log(logging.ERROR, "cannot load a model", model=name, reason=reason)
+            log(logging.ERROR, "cannot load a model", model=name, reason=reason)
             return Entry(reason=reason)
+
+    def _make_ready(self, name: str, graph: Graph) -> Entry:
+        model = Model(graph, self._backend)
         log(logging.INFO, "loaded a model", model=name, batches=model.batches)
         return Entry(model)
+
+
+def _read_named(name: str, path: Path) -> Graph:
+    try:
+        return read_graph(model_path(path))
+    except (LodserveError, OSError) as error:
+        raise ModelError(f"cannot load the model {quote(name)}: {error}") from None

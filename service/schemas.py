@@ -1,6 +1,5 @@
 """The bodies of the /v1 routes, as pydantic models."""
 
-from collections.abc import Callable
 from itertools import islice
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -24,10 +23,10 @@ from .codec.document import plain
 Schema = TypeVar("Schema", bound=BaseModel)
 
 _SPELLINGS = {
-    FLOAT32: "float32 fp32 f4 single",
-    FLOAT64: "float64 fp64 f8 double float",
-    INT32: "int32 i4 intc",
-    INT64: "int64 i8 int long longlong",
+    FLOAT32: "float32 fp32 FP32 f4 single",
+    FLOAT64: "float64 fp64 FP64 f8 double float",
+    INT32: "int32 INT32 i4 intc",
+    INT64: "int64 INT64 i8 int long longlong",
 }
 _DTYPES = {name: dtype for dtype, names in _SPELLINGS.items() for name in names.split()}
 _MOST_FIELDS = 64
@@ -36,6 +35,8 @@ _MOST_FIELDS = 64
 def dtype_named(name: Any) -> DType:
     """The dtype that we, NumPy or Triton call `name`."""
     if type(name) is str:
+        if name in _DTYPES:
+            return _DTYPES[name]
         bare = name.lower().rpartition(".")[2].removeprefix("type_").removeprefix("<")
         if bare in _DTYPES:
             return _DTYPES[bare]
@@ -46,19 +47,18 @@ def _whole(value: Any) -> Any:
     return int(value) if type(value) is float and value.is_integer() else value
 
 
-def _each(adapt: Callable[[Any], Any]) -> BeforeValidator:
-    def adapt_items(value: Any) -> Any:
-        items = plain(value)
-        return [adapt(item) for item in items] if type(items) is list else items
-
-    return BeforeValidator(adapt_items)
+def _wholes(value: Any) -> Any:
+    items = value if type(value) is list else plain(value)
+    return list(map(_whole, items)) if type(items) is list and float in map(type, items) else items
 
 
 Number = float | Literal["NaN", "Infinity", "-Infinity"]
 Numbers = TypeAliasType("Numbers", "list[Number | Numbers]")
 Extent = Annotated[int, Field(ge=0, le=2**53)]
 Whole = Annotated[Extent, BeforeValidator(_whole)]
-Sizes = Annotated[list[Extent], Field(max_length=MAX_RANK, fail_fast=True), _each(_whole)]
+Sizes = Annotated[
+    list[Extent], Field(max_length=MAX_RANK, fail_fast=True), BeforeValidator(_wholes)
+]
 Names = Annotated[list[str], Field(fail_fast=True), BeforeValidator(plain)]
 Attrs = Annotated[dict[str, Any], BeforeValidator(plain)]
 AnyDType = Annotated[Any, PlainValidator(dtype_named, json_schema_input_type=DTypeName)]
@@ -194,7 +194,7 @@ def _explain(schema: type[BaseModel], error: ValidationError) -> LodserveError:
     faults = error.errors(include_url=False)
     # A misspelt field is also a missing one, and the spelling is the better clue.
     fault = next((each for each in faults if each["type"] == "extra_forbidden"), faults[0])
-    name, given = str(fault["loc"][0]) if fault["loc"] else "", fault["input"]
+    name, given = ".".join(map(str, fault["loc"])), fault["input"]
     cause = fault.get("ctx", {}).get("error")
     if isinstance(cause, LodserveError):
         return cause.within(name)
@@ -204,7 +204,7 @@ def _explain(schema: type[BaseModel], error: ValidationError) -> LodserveError:
         problem = f"the field {name} is required"
     elif cause is not None:
         problem = str(cause)
-    elif fault["type"] == "dict_type":
+    elif fault["type"] in ("dict_type", "model_type"):
         problem = f"{name} is a JSON object, got {quote(given)}"
     else:
         wanted = fault["msg"].replace("Input should", "should")

@@ -25,6 +25,8 @@ class InferInput(_Open):
 
 
 class RequestedOutput(_Open):
+    """With the parameter `with_lod`, the output's offsets follow it in the reply."""
+
     name: str
     parameters: Parameters = None
 
@@ -55,6 +57,7 @@ class InferOutput(TensorMetadata):
 
 class InferReply(_Open):
     model_name: str
+    model_version: str
     id: str | None = None
     outputs: list[InferOutput]
 

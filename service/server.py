@@ -20,11 +20,12 @@ import uvicorn
 from ..ops.errors import InputError
 from ..ops.reference import Progress
 from .app import create_app
+from .connection import Connection
 from .logs import log
 from .settings import Settings
 
 _KEEP_ALIVE_SECONDS = 75  # longer than the 60 of common load balancers, which must close first
-_LAST_CALL_SECONDS = 0.5
+_LAST_ACCEPT_SECONDS = 2
 
 
 def run_server(
@@ -42,6 +43,7 @@ def run_server(
         access_log=False,
         proxy_headers=False,
         server_header=False,
+        http=Connection,
         ws="none",
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=settings.shutdown_timeout,  # type: ignore[arg-type]
@@ -70,19 +72,14 @@ class _Server(uvicorn.Server):
         self.should_exit = True
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        """Uvicorn would hang up on connections whose request is on its way or still unread."""
+        """Before uvicorn closes the port, accept those who have connected already."""
         log(logging.INFO, "stopping: answering the requests in flight")
-        deadline = time.monotonic() + _LAST_CALL_SECONDS
+        deadline = time.monotonic() + _LAST_ACCEPT_SECONDS
         while select.select(sockets or [], [], [], 0)[0] and time.monotonic() < deadline:
-            await asyncio.sleep(0)  # accept those who have connected already
+            await asyncio.sleep(0)
         for server in self.servers:
             server.close()
-        # Every reply from now on tells its client to go; those who ask nothing are idle.
-        self.server_state.default_headers.append((b"connection", b"close"))
-        deadline = time.monotonic() + _LAST_CALL_SECONDS
-        await asyncio.sleep(0.02)
-        while self.server_state.connections and time.monotonic() < deadline:
-            await asyncio.sleep(0.02)
+        await asyncio.sleep(0.01)  # for the last of them to be registered
         await super().shutdown(sockets)
 
 

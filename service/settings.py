@@ -4,6 +4,7 @@ import ipaddress
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
 
 from pydantic import (
     BeforeValidator,
@@ -80,6 +81,15 @@ class Settings(BaseSettings):
     @cached_property
     def limits(self) -> Limits:
         return Limits(self.max_tensor_bytes, self.max_work)
+
+    def trusts(self, origin: str) -> bool:
+        """Whether a web page is from this machine, or from an origin that is configured."""
+        if origin in self.cors_origin or "*" in self.cors_origin:
+            return True
+        try:
+            return _is_loopback(urlsplit(origin).hostname or "")
+        except ValueError:
+            return False
 
 
 def read_settings(**given: Any) -> Settings:

@@ -7,6 +7,7 @@ from ..ops.plugins import load_plugins
 from ..ops.reference import Progress
 from .engine import Engine
 from .errors import Overloaded
+from .estimates import Estimator
 from .journal import Journal
 from .metrics import Metrics
 from .repository import Repository
@@ -16,15 +17,15 @@ from .store import Store
 
 class Service:
     def __init__(self, settings: Settings, progress: Progress | None, journal: Path | None) -> None:
-        """Load the plug-ins and models and warm the kernels, in the order that fails soonest."""
+        """Load the plug-ins and models, and warm the kernels."""
         self.settings = settings
         load_plugins(settings.plugin)
         store = Store(settings.models, settings.model_dir)
         self.backend = backend_for(settings.backend)
-        self.repository = Repository(store, self.backend, Journal(journal))
-        self.backend.warm_up(progress)
+        self.repository = Repository(store, self.backend, Journal(journal), progress)
         self.metrics = Metrics()
         self.engine = Engine(settings, self.backend, self.metrics)
+        self.estimator = Estimator(settings.limits)
         self.store = store
         self.queue_length = 0
         self.bytes_in_flight = 0

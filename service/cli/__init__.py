@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from typing import Annotated
 
 import typer
@@ -37,6 +38,7 @@ def _options(
 
 def main() -> None:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
     try:
         app(prog_name="lodserve")
     except LodserveError as error:

@@ -8,6 +8,7 @@ an `ArrayText` until its dtype is known.
 import json
 import re
 import threading
+from collections import Counter
 from typing import Any
 
 from ...ops.errors import InputError, quote
@@ -21,16 +22,24 @@ _UP_TO_ARRAY = re.compile(rb'(?:[^":]++|%s|:(?!\s*\[))*+:\s*(?=\[)' % STRING, re
 _STRING_ITEMS = re.compile(
     rb'(?:"(?:[^"\\]{1,64}+|\\.){0,1024}+"(?!\s*:)[^"{}]{0,64}+){0,256}+', re.DOTALL
 )
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
-def read_document(body: Text, settings: Settings) -> tuple[dict[str, Any], Source]:
-    """A JSON object in which each member that is an array without objects is an `ArrayText`."""
+def read_document(
+    body: Text, settings: Settings, cut_arrays: bool = True
+) -> tuple[dict[str, Any], Source]:
+    """A JSON object in which each member that is an array without objects is an `ArrayText`.
+
+    Without `cut_arrays` they are lists, which is quicker if none holds a tensor's numbers.
+    """
     source = Source(body if body.startswith(b'{"') else _as_utf8(body), settings)
     text = source.text
     parts: list[Text] = []
     arrays: list[ArrayText] = []
     copied = position = 0
-    while found := _UP_TO_ARRAY.match(text, position, copied + source.structure_left):
+    while cut_arrays and (
+        found := _UP_TO_ARRAY.match(text, position, copied + source.structure_left)
+    ):
         start = found.end()
         position = _array_end(text, start)
         if position > start:
@@ -38,10 +47,12 @@ def read_document(body: Text, settings: Settings) -> tuple[dict[str, Any], Sourc
             parts += text[copied:start], b"[%d]" % len(arrays)
             arrays.append(ArrayText(source, start, position))
             copied = position
-    if len(text) - copied > source.structure_left:
+    stop = len(text)
+    if stop - copied > source.structure_left:
         source.check_nesting(text[copied : copied + PIECE_BYTES])
-    source.spend(len(text) - copied)
-    parts.append(text[copied:])
+        stop = _before_trailing_space(text)
+    source.spend(stop - copied)
+    parts.append(text[copied:stop])
     if len(text) > 2 * settings.max_numbers:
         source.check_numbers(sum(array.count_items() for array in arrays))
 
@@ -63,11 +74,11 @@ def read_document(body: Text, settings: Settings) -> tuple[dict[str, Any], Sourc
 
 def plain(value: Any) -> Any:
     """`value` with lists in place of its `ArrayText`s."""
-    if type(value) is ArrayText:
-        return value.tolist()
-    if type(value) is dict:
+    if type(value) is dict and not _SCALARS.issuperset(map(type, value.values())):
         return {key: plain(item) for key, item in value.items()}
-    return [plain(item) for item in value] if type(value) is list else value
+    if type(value) is list and not _SCALARS.issuperset(map(type, value)):
+        return [plain(item) for item in value]
+    return value.tolist() if type(value) is ArrayText else value
 
 
 class _Restorer(threading.local):
@@ -78,12 +89,14 @@ class _Restorer(threading.local):
         self.decoder = json.JSONDecoder(object_pairs_hook=self._restore, parse_float=finite_float)
 
     def _restore(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        members = {}
-        for key, value in pairs:
-            if key in members:
-                raise InputError(f"the key {quote(key)} appears twice in one object", key)
-            is_stub = type(value) is list and len(value) == 1 and type(value[0]) is int
-            members[key] = self.arrays[value[0]] if is_stub else value
+        members = dict(pairs)
+        if len(members) < len(pairs):
+            ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+            raise InputError(f"the key {quote(key)} appears twice in one object", key)
+        if arrays := self.arrays:
+            for key, value in pairs:
+                if type(value) is list and len(value) == 1 and type(value[0]) is int:
+                    members[key] = arrays[value[0]]
         return members
 
 
@@ -103,6 +116,14 @@ def _array_end(text: Text, start: int) -> int:
         position = _STRING_ITEMS.match(text, stop).end()  # type: ignore[union-attr]
         if position == stop:  # at the next key, or at the end of the object
             return text.rfind(b"]", start, stop) + 1 or stop
+
+
+def _before_trailing_space(text: Text) -> int:
+    for stop in range(len(text), 0, -PIECE_BYTES):
+        start = max(stop - PIECE_BYTES, 0)
+        if kept := text[start:stop].rstrip(b" \t\r\n"):
+            return start + len(kept)
+    return 0
 
 
 def _as_utf8(body: Text) -> Text:

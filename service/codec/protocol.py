@@ -25,6 +25,7 @@ from .source import PLAIN_DECODER, Source, Text
 from .tensors import as_text, reshaped
 
 HEADER_LENGTH = b"inference-header-content-length"
+VERSION = "1"  # every model has this one
 DATATYPES = {FLOAT32: "FP32", FLOAT64: "FP64", INT32: "INT32", INT64: "INT64"}
 
 _OFFSETS = re.compile(r"(.+)\.lod(\d{1,2})", re.DOTALL | re.ASCII)
@@ -57,11 +58,13 @@ class Inference:
         """The inputs, with `x.0`, `x.1` and so on gathered into the list `x`."""
         tensors: dict[str, Any] = self._tensors(())
         for slot in op.inputs:
-            if slot.variadic and slot.name in tensors:
+            if not slot.variadic:
+                continue
+            if slot.name in tensors:
                 problem = f"{slot.name} is a list: send it as {slot.name}.0, {slot.name}.1, ..."
                 raise InputError(problem, f"inputs.{slot.name}")
             items: list[LoDTensor] = []
-            while slot.variadic and f"{slot.name}.{len(items)}" in tensors:
+            while f"{slot.name}.{len(items)}" in tensors:
                 items.append(tensors.pop(f"{slot.name}.{len(items)}"))
                 tensors[slot.name] = items
         return tensors
@@ -98,10 +101,19 @@ class Inference:
             if output.name not in arrays:
                 raise InputError(unknown("output", output.name, arrays), "outputs")
             _refuse_extensions(parameters, "outputs")
-            chosen[output.name] = parameters.get("binary_data", all_binary) is True
-        head = {"model_name": name} | ({} if self.request.id is None else {"id": self.request.id})
-        binary = [arrays[key] for key, is_binary in chosen.items() if is_binary]
-        written = sum(arrays[key].size for key, is_binary in chosen.items() if not is_binary)
+            is_binary = chosen[output.name] = parameters.get("binary_data", all_binary) is True
+            if parameters.get("with_lod") is True and output.name in outputs:
+                for depth in range(outputs[output.name].lod_level):
+                    chosen[f"{output.name}.lod{depth}"] = is_binary
+        head = {"model_name": name, "model_version": VERSION}
+        if self.request.id is not None:
+            head["id"] = self.request.id
+        binary, written = [], 0
+        for key, is_binary in chosen.items():
+            if is_binary:
+                binary.append(arrays[key])
+            else:
+                written += arrays[key].size
         return Answer(_write_reply(head, arrays, chosen), written, binary)
 
     def _tensors(self, known: Collection[str]) -> dict[str, LoDTensor]:
@@ -134,7 +146,8 @@ def read_inference(body: Text, header_length: bytes | None, settings: Settings) 
                 f"the body; got {quote(header_length.decode('latin-1'))}"
             )
         position = int(header_length)
-    document, source = read_document(body if position == len(body) else body[:position], settings)
+    header = body if position == len(body) else body[:position]
+    document, source = read_document(header, settings, cut_arrays=b'"data"' in header)
     request = validate(InferRequest, document)
     arrays: dict[str, Array] = {}
     numbers = 0
@@ -200,7 +213,7 @@ def _refuse_extensions(parameters: Iterable[str], field: str) -> None:
 
 def _owner(name: str, known: Collection[str]) -> tuple[str, int | None]:
     """The tensor that `name` belongs to, and which of its levels it is, if it is one."""
-    if name not in known and (match := _OFFSETS.fullmatch(name)):
+    if ".lod" in name and name not in known and (match := _OFFSETS.fullmatch(name)):
         return match[1], int(match[2])
     return name, None
 
@@ -208,13 +221,15 @@ def _owner(name: str, known: Collection[str]) -> tuple[str, int | None]:
 def _with_lod(name: str, array: Array, lod: Mapping[int, Array]) -> LoDTensor:
     if not lod:
         return LoDTensor.trusted(array)
-    if missing := [depth for depth in range(len(lod)) if depth not in lod]:
-        problem = f"the levels are numbered from 0, but {name}.lod{missing[0]} is missing"
-        raise InputError(problem, f"inputs.{name}.lod{missing[0]}")
+    try:
+        offsets = [lod[depth] for depth in range(len(lod))]
+    except KeyError as missing:
+        problem = f"the levels are numbered from 0, but {name}.lod{missing} is missing"
+        raise InputError(problem, f"inputs.{name}.lod{missing}") from None
     if not array.ndim:
         raise InputError("a tensor with a LoD needs at least one axis", f"inputs.{name}")
     try:
-        return LoDTensor.trusted(array, parse_lod([lod[key] for key in sorted(lod)], len(array)))
+        return LoDTensor.trusted(array, parse_lod(offsets, len(array)))
     except InputError as error:
         message = error.message.replace("pass them as `lengths`", "send their running sum from 0")
         raise InputError(message, f"inputs.{name}.lod") from None

@@ -62,14 +62,7 @@ def wants_sequences(exchange: Exchange) -> bool:
 
 def export(graph: Graph, mode: Mode, domain: str | None) -> bytes:
     # onnx is slow to import and large, and most servers never export.
-    from google.protobuf.message import EncodeError
-
     from ...exporters.writer import to_onnx
 
-    try:
-        content: bytes = to_onnx(graph, mode=mode, domain=domain).SerializeToString()
-    except EncodeError:
-        raise InputError(
-            "the model is past ONNX's 2 GB for one file; use `lodserve export`"
-        ) from None
+    content: bytes = to_onnx(graph, mode=mode, domain=domain).SerializeToString()
     return content

@@ -26,7 +26,7 @@ async def run_graph(exchange: Current) -> Reply:
         # The optimiser folds constants, which would be work that no limit has seen.
         model = Model(read_graph(request.graph, source), backend, optimize=False)
         inputs = read_inputs(request.inputs, model.inputs, source)
-        return ModelJob(model, inputs, request.outputs, settings.limits)
+        return ModelJob(model, inputs, request.outputs, exchange.service.estimator)
 
     job = await exchange.decode(read, slow=True)
     return Reply(write_outputs(await exchange.compute(job), by_sequence))

@@ -1,7 +1,10 @@
 """/v1/models: the served models, described, run, exported, stored and dropped."""
 
+from typing import Any
+
 from fastapi import APIRouter
 
+from ...models.document import describe_graph
 from ...models.graph import Graph
 from ..batching import ModelJob
 from ..catalogue import describe_model
@@ -28,6 +31,14 @@ async def get_model(exchange: Current, name: str) -> ModelDescription:
     return describe_model(name, await exchange.service.repository.entry(name))
 
 
+@router.get("/v1/models/{name}/graph")
+async def get_graph(exchange: Current, name: str) -> dict[str, Any]:
+    """The model as a JSON graph, without the data of its weights."""
+    graph = (await exchange.service.repository.model(name)).graph
+    exchange.target = name
+    return describe_graph(graph)
+
+
 @router.post("/v1/models/{name}/infer", **inference(ModelRequest))
 async def infer(exchange: Current, name: str) -> Reply:
     """Run a model. Requests that arrive together share a batch if the model allows."""
@@ -38,7 +49,7 @@ async def infer(exchange: Current, name: str) -> Reply:
 
     def read(body: Text) -> ModelJob:
         inputs, outputs = read_model_request(body, model.inputs, settings)
-        return ModelJob(model, inputs, outputs, settings.limits, name)
+        return ModelJob(model, inputs, outputs, exchange.service.estimator, name)
 
     return Reply(write_outputs(await exchange.compute(await exchange.decode(read)), by_sequence))
 

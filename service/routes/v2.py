@@ -1,6 +1,6 @@
 """/v2: the Open Inference Protocol, with its binary tensor, repository and config extensions."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from itertools import chain
 from typing import Any, TypeVar
 
@@ -13,7 +13,7 @@ from ...ops.declaration import Op, all_ops
 from ...ops.errors import InputError, quote
 from ..batching import Job, ModelJob, OpJob
 from ..codec.document import read_document
-from ..codec.protocol import HEADER_LENGTH, Inference, read_inference, tensor_metadata
+from ..codec.protocol import HEADER_LENGTH, VERSION, Inference, read_inference, tensor_metadata
 from ..codec.replies import PIECE_NUMBERS
 from ..codec.source import Text
 from ..errors import NotFound
@@ -34,7 +34,6 @@ Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
 
 router = APIRouter(tags=["Open Inference Protocol"], responses=FAILURES)
 
-_VERSION = "1"  # every model has this one
 _OP_PREFIX = "op:"  # no model's name has a colon
 _LONGEST_NUMBER = 25  # in bytes of JSON
 
@@ -44,7 +43,7 @@ def _model_route(method: str, suffix: str, **options: Any) -> Callable[[Endpoint
 
     def declare(endpoint: Endpoint) -> Endpoint:
         router.add_api_route(f"/v2/models/{{name}}{suffix}", endpoint, methods=[method], **options)
-        versioned = f"/v2/models/{{name}}/versions/{_VERSION}{suffix}"
+        versioned = f"/v2/models/{{name}}/versions/{VERSION}{suffix}"
         router.add_api_route(versioned, endpoint, methods=[method], include_in_schema=False)
         return endpoint
 
@@ -77,7 +76,7 @@ async def model_metadata(exchange: Current, name: str) -> ModelMetadata:
         raise NotFound(f"{model.name} is an op, whose shapes are open: see /v1/ops/{model.name}")
     inputs, outputs = tensor_metadata(model.inputs), tensor_metadata(model.outputs)
     return ModelMetadata(
-        name=name, versions=[_VERSION], platform="lodserve", inputs=inputs, outputs=outputs
+        name=name, versions=[VERSION], platform="lodserve", inputs=inputs, outputs=outputs
     )
 
 
@@ -113,7 +112,7 @@ async def infer(exchange: Current, name: str) -> Reply:
             call = target.bind(request.op_inputs(target), request.attrs(), outputs, settings.limits)
             return request, OpJob(call, service.backend)
         inputs = request.model_inputs(target.inputs)
-        return request, ModelJob(target, inputs, outputs, settings.limits, name)
+        return request, ModelJob(target, inputs, outputs, service.estimator, name)
 
     request, job = await exchange.decode(read)
     answer = request.reply(name, await exchange.compute(job))
@@ -132,7 +131,7 @@ async def repository_index(exchange: Current) -> list[IndexEntry]:
     return [
         IndexEntry(
             name=name,
-            version=_VERSION,
+            version=VERSION,
             state="READY" if entry.model else "UNAVAILABLE",
             reason=entry.reason or "",
         )
@@ -178,10 +177,10 @@ async def _optional_body(exchange: Exchange, schema: type[Schema]) -> Schema:
 
 def _binary_reply(text: list[bytes], arrays: list[Array]) -> Reply:
     header_length = sum(map(len, text))
-    buffers: Iterator[memoryview] = (array.reshape(-1).view("u1").data for array in arrays)
+    buffers = [array.data.cast("B") for array in arrays if array.size]
     return Reply(
         chain(text, in_chunks(buffers)),
         b"application/octet-stream",
         [(HEADER_LENGTH, b"%d" % header_length)],
-        length=header_length + sum(array.nbytes for array in arrays),
+        length=header_length + sum(map(len, buffers)),
     )
