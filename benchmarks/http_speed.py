@@ -1,0 +1,156 @@
+"""Requests a second over loopback: lodserve, with its defaults, beside other servers.
+
+    python benchmarks/http_speed.py [--only REGEX] [--seconds S] [--rounds N] [--json FILE]
+
+The servers take turns, round after round, and each figure is the median of the rounds. Every
+server's answers are checked first; a wrong one exits with 1. A missed target is only reported.
+A peer whose interpreter is missing is left out. The peers' environments need:
+
+    triton   nvidia-pytriton 'numpy<2', and a Python that has a shared libpython
+    paddle   paddlepaddle==2.6.2 'numpy<2' setuptools fastapi uvicorn uvloop httptools
+"""
+
+import argparse
+import contextlib
+import json
+import os
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import uvloop
+from serving import peers
+from serving.client import post, saturate, send_once
+from serving.process import lodserve
+from serving.tensors import Arrays, as_json, is_right, lac_sentences, v2_request
+
+US = "lodserve"
+SUM_TOLERANCE = 1e-4  # absolute: sums of 64 float32 numbers, added in any order
+
+Probes = list[tuple[bytes, Arrays]]  # requests, each with the outputs that it must get
+
+
+@dataclass
+class Case:
+    name: str
+    clients: int
+    probes: dict[str, Probes]  # by server
+    targets: dict[str, float]  # how many times a peer's rate ours should be
+
+
+def pooling_cases() -> Iterator[Case]:
+    rng = np.random.default_rng(0)
+    for size, rows, sequences, clients, over_triton, over_plain in (
+        ("small", 80, 8, 16, 1.3, 4),
+        ("large", 65_536, 1024, 1, 3, 10),
+    ):
+        x = rng.standard_normal((rows, 16), "float32")
+        cuts = np.sort(rng.choice(np.arange(1, rows), sequences - 1, replace=False))
+        offsets = np.array([0, *cuts, rows])
+        sums = np.array([x[a:b].sum(0, "float64") for a, b in pairwise(offsets)], "float32")
+        want, want_batched = {"out": sums}, {"out": sums[None]}
+        batched = {"x": x[None], "x.lod0": offsets[None]}
+
+        body = {"inputs": {"x": {"data": x, "lod": [offsets]}}, "attrs": {"pool_type": "sum"}}
+        nested = [(post("/v1/ops/sequence_pool", as_json(body)), want)]
+        flat = [(v2_request("sum_pool", batched, binary=False), want_batched)]
+        probes = {US: nested, "triton": flat, "fastapi": nested}
+        yield Case(f"{size} JSON", clients, probes, {"triton": over_triton, "fastapi": over_plain})
+
+        ours = v2_request("sequence_pool", {"x": x, "x.lod0": offsets}, True, pool_type="sum")
+        theirs = v2_request("sum_pool", batched, binary=True)
+        probes = {US: [(ours, want)], "triton": [(theirs, want_batched)]}
+        yield Case(f"{size} binary", clients, probes, {"triton": 1.2})
+
+
+def lac_case(folder: Path) -> Case:
+    probes = [(post("/v1/models/lac/infer", body), want) for body, want in lac_sentences(folder)]
+    return Case("lac_seg", 32, {US: probes, "paddle": probes}, {"paddle": 3})
+
+
+async def measure(case: Case, ports: dict[str, int], options: argparse.Namespace) -> list[dict]:
+    """A row for each server that takes part, ours first."""
+    rounds = {server: [] for server in case.probes if server in ports}
+    for server in rounds:
+        for request, want in case.probes[server]:
+            response = await send_once(ports[server], request)
+            if not is_right(response, want, SUM_TOLERANCE):
+                sys.exit(f"{case.name}: {server} answered wrongly: {response.body[:300]}")
+    for _ in range(1 + options.rounds):  # the first warms up
+        for server, figures in rounds.items():
+            requests = [request for request, _ in case.probes[server]]
+            rate, latencies = await saturate(ports[server], requests, case.clients, options.seconds)
+            figures.append((rate, 1000 * np.percentile(latencies, 99)))
+    rows = []
+    for server, figures in rounds.items():
+        rate, p99 = np.median(figures[1:], axis=0).tolist()
+        rows.append({"case": case.name, "server": server, "per_second": rate, "p99_ms": p99})
+        if server != US:
+            rows[-1] |= {"ratio": rows[0]["per_second"] / rate, "target": case.targets[server]}
+    return rows
+
+
+def show(row: dict) -> None:
+    line = f"{row['case']:14}{row['server']:10}{row['per_second']:12,.1f}{row['p99_ms']:10.1f}"
+    if "ratio" in row:
+        verdict = "met" if row["ratio"] >= row["target"] else "missed"
+        line += f"{row['ratio']:11.2f}x{row['target']:7g}x  {verdict}"
+    print(line, flush=True)
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--only", default="", metavar="REGEX", help="the cases to run, by name")
+    parser.add_argument("--seconds", type=float, default=2, help="of each turn (default: 2)")
+    parser.add_argument("--rounds", type=int, default=5, help="(default: 5)")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
+    parser.add_argument(
+        "--lac",
+        type=Path,
+        default=os.environ.get("LODSERVE_LAC_DIR") or None,
+        help="the lac_seg folder, with model/ and cases.json (default: $LODSERVE_LAC_DIR)",
+    )
+    for peer in ("triton", "paddle"):
+        default = Path(".peers", peer, "bin", "python")
+        parser.add_argument(
+            f"--{peer}", type=Path, default=default, metavar="PYTHON", help=f"(default: {default})"
+        )
+    return parser.parse_args()
+
+
+def main() -> None:
+    options = parse_options()
+    cases = [*pooling_cases(), *([lac_case(options.lac)] if options.lac else [])]
+    cases = [case for case in cases if re.search(options.only, case.name)]
+    models = [f"lac={options.lac / 'model'}"] if options.lac else []
+    starters = {US: lambda: lodserve(*models), "fastapi": peers.plain_fastapi}
+    if options.triton.exists():
+        starters["triton"] = lambda: peers.triton(options.triton)
+    if options.paddle.exists():
+        starters["paddle"] = lambda: peers.paddle_fastapi(options.paddle, options.lac / "model")
+    wanted = {server for case in cases for server in case.probes}
+    for server in sorted(wanted - starters.keys()):
+        print(f"left out: {server}, since there is no {getattr(options, server)}")
+    if not options.lac:
+        print("left out: lac_seg, since there is no --lac")
+
+    rows = []
+    with contextlib.ExitStack() as stack:
+        ports = {name: stack.enter_context(starters[name]()).port for name in wanted & {*starters}}
+        print(f"{'case':14}{'server':10}{'a second':>12}{'p99 ms':>10}{'we are':>12}{'target':>8}")
+        for case in cases:
+            for row in uvloop.run(measure(case, ports, options)):
+                show(row)
+                rows.append(row)
+    if options.json:
+        options.json.write_text(json.dumps(rows, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()
