@@ -16,7 +16,7 @@ from ..ops.sizes import differ, show
 from ..ops.tensor import LoDTensor, Tensor
 from .executor import Executor, Forecast
 from .graph import Graph
-from .optimiser import optimise
+from .optimiser import optimise, pin_ranks
 from .storage import save_graph
 
 
@@ -35,7 +35,7 @@ class Model:
         self.backend = backend_for(backend)
         self.inputs = graph.inputs
         self.outputs = {name: graph.values[name] for name in graph.outputs}
-        running = optimise(graph) if optimize else graph
+        running = optimise(pin_ranks(graph)) if optimize else pin_ranks(graph)
         weights = {name: self.backend.keep(weight) for name, weight in running.weights.items()}
 
         @functools.lru_cache(32)

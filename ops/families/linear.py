@@ -46,12 +46,13 @@ def embedding_pool(
     """`sequence_pool` of an `embedding` of one id a row, without the rows in between."""
     blank = _check_ids(x, weight, padding_idx)
     level = x.levels[-1]
-    return Plan(
-        Tensor(weight.dtype, (level.count, weight.shape[1]), x.levels[:-1]),
-        lambda on: on.segment_reduce(weight.data, level, pool_type, pad_value, _flat_ids(x), blank),
-        apart=True,
-        work=lambda: 16 * x.shape[0] * weight.shape[1],
-    )
+    out = Tensor(weight.dtype, (level.count, *_id_shape(x)[1:], weight.shape[1]), x.levels[:-1])
+
+    def run(on: Backend) -> Array:
+        pooled = on.segment_reduce(weight.data, level, pool_type, pad_value, _flat_ids(x), blank)
+        return pooled.reshape(out.shape)
+
+    return Plan(out, run, apart=True, work=lambda: 16 * x.shape[0] * weight.shape[1])
 
 
 def _check_ids(x: Tensor, weight: Tensor, padding_idx: int | None) -> int:

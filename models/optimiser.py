@@ -1,5 +1,0 @@
-from .graph import Graph
-
-
-def optimise(graph: Graph) -> Graph:
-    return graph.pruned()

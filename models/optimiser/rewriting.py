@@ -1,0 +1,121 @@
+"""Applies rules to a graph, each of which may offer a better node for one that it is shown."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ...ops.arrays import Array
+from ...ops.declaration import Op
+from ...ops.tensor import Constant, Tensor
+from ..graph import Graph, Node, fresh_name
+
+# What the rules of one stage may add to a model's weights.
+_ROOM_BYTES = 64 << 20
+
+
+class Draft:
+    """A graph that is being rewritten, as far as the node that the rules are looking at."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.values, self.weights = dict(graph.values), dict(graph.weights)
+        self.nodes: list[Node] = []
+        self.room_bytes = _ROOM_BYTES
+        self._makers: dict[str, Node] = {}
+        self._readers = Counter([*graph.outputs, *(n for node in graph.nodes for n in node.reads)])
+
+    def add(self, node: Node) -> None:
+        self.nodes.append(node)
+        self._makers.update(dict.fromkeys(node.outputs.values(), node))
+
+    def input(self, node: Node, slot: str = "x") -> Tensor:
+        return self.values[str(node.inputs[slot])]
+
+    def result(self, node: Node) -> Tensor:
+        return self.values[node.outputs["out"]]
+
+    def constant(self, node: Node, slot: str) -> Array | None:
+        """The values that go into `slot`, if they are a weight's."""
+        weight = self.weights.get(str(node.inputs.get(slot, "")))
+        return None if weight is None else weight.data
+
+    def weight_behind(self, name: str) -> Constant | None:
+        """The weight called `name`, or of which that is a copy."""
+        maker = self._makers.get(name)
+        if maker and maker.op.name == "identity":
+            name = str(maker.inputs["x"])
+        return self.weights.get(name)
+
+    def maker(self, node: Node, slot: str = "x") -> Node | None:
+        """The node whose result goes into `slot`."""
+        return self._makers.get(str(node.inputs[slot]))
+
+    def private_maker(self, node: Node, slot: str = "x") -> Node | None:
+        """`maker`, if nothing else needs that result."""
+        return self.maker(node, slot) if self._readers[str(node.inputs[slot])] == 1 else None
+
+    def new_weight(self, value: Any) -> str:
+        name = fresh_name("folded", self.values)
+        self.values[name] = self.weights[name] = Constant.of(value, copy=False)
+        return name
+
+    def new_value(self, op: Op, inputs: Mapping[str, Any], attrs: Mapping[str, Any]) -> str:
+        """Add a node of one result and one reader, and give that result's name."""
+        name = fresh_name(op.name, self.values)
+        self.add(node := Node.of(op, inputs, attrs, {"out": name}))
+        self.values.update(node.infer(self.values))
+        self._readers[name] = 1
+        return name
+
+
+Rule = Callable[[Draft, Node], Node | None]
+
+
+def changed(node: Node, result_of: Node, inputs: Mapping[str, Any] = {}, **attrs: Any) -> Node:
+    """`node` with some inputs and attrs changed, to stand in for `result_of`."""
+    return replace(
+        node,
+        inputs={**node.inputs, **inputs},
+        attrs={**node.attrs, **attrs},
+        outputs=result_of.outputs,
+    )
+
+
+def copy_of(source: Any, result_of: Node) -> Node:
+    """A node that stands in for one of a single result, and that `drop_copies` will remove."""
+    (name,) = result_of.outputs.values()
+    return Node.of("identity", {"x": source}, {}, {"out": name})
+
+
+def rewrite(graph: Graph, rules: Sequence[Rule]) -> Graph:
+    """Show each node to each rule once, in order."""
+    draft = Draft(graph)
+    for node in graph.nodes:
+        for rule in rules:
+            node = rule(draft, node) or node
+        draft.add(node)
+    if tuple(draft.nodes) == graph.nodes:
+        return graph
+    return Graph(graph.inputs, draft.weights, draft.nodes, graph.outputs).pruned()
+
+
+def drop_copies(graph: Graph) -> Graph:
+    """Remove every `identity`, but for one that gives a second name to something named already."""
+    originals: dict[str, str] = {}
+    output_names: dict[str, str] = {}
+    outputs = set(graph.outputs)
+    named, kept = {*graph.inputs, *graph.weights, *outputs}, []
+    for node in (each.renamed(originals) for each in graph.nodes):
+        if node.op.name == "identity":
+            source, copy = str(node.inputs["x"]), node.outputs["out"]
+            if copy not in outputs:
+                originals[copy] = source
+                continue
+            if source not in named and source not in output_names:
+                output_names[source] = copy
+                continue
+        kept.append(node)
+    if len(kept) == len(graph.nodes):
+        return graph
+    nodes = [node.renamed(output_names) for node in kept]
+    return Graph(graph.inputs, graph.weights, nodes, graph.outputs)

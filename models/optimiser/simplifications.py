@@ -1,0 +1,129 @@
+"""Rules that remove work which no request needs."""
+
+import math
+
+from ...ops.declaration import Call
+from ...ops.errors import InputError
+from ...ops.families.shapes import transpose, unsqueeze
+from ...ops.limits import Limits
+from ...ops.sizes import FREE
+from ...ops.tensor import Tensor
+from ..graph import Node
+from .rewriting import Draft, changed, copy_of
+
+_MOST_WORK_AT_LOAD = 10**10
+_VIEWS = ("identity", "reshape", "flatten", "squeeze", "unsqueeze")
+_LONGEST_RUN_OF_VIEWS = 8
+_SWAP = [0, 2, 1]
+
+
+def fold_constants(draft: Draft, node: Node) -> Node | None:
+    """An op on weights alone is a weight."""
+    known = {name: draft.weight_behind(name) for name in node.reads}
+    weights = {name: weight for name, weight in known.items() if weight is not None}
+    if len(node.outputs) > 1 or len(weights) < len(known):
+        return None
+    limits = Limits(draft.room_bytes, _MOST_WORK_AT_LOAD)
+    try:
+        call = Call(node.op, node.arguments(weights), node.attrs, node.outputs, limits)
+        (result,) = call.run("numpy").values()
+    except InputError:  # too large to keep, or for a request to report
+        return None
+    draft.room_bytes -= result.data.nbytes
+    return copy_of(draft.new_weight(result), node)
+
+
+def skip_idle_scale(draft: Draft, node: Node) -> Node | None:
+    if node.op.name == "scale" and (node.attrs["scale"], node.attrs["bias"]) == (1, 0):
+        return copy_of(node.inputs["x"], node)
+    return None
+
+
+def skip_idle_views(draft: Draft, node: Node) -> Node | None:
+    """Reshapings that end where they began."""
+    if node.op.name not in _VIEWS:
+        return None
+    maker = draft.maker(node)
+    if maker and _undoes(draft, node, maker):
+        return copy_of(maker.inputs["x"], node)
+    wanted = draft.result(node).shape[1:]
+    same = [name for name in _same_rows(draft, node) if draft.values[name].shape[1:] == wanted]
+    return copy_of(same[-1], node) if same else None
+
+
+def _undoes(draft: Draft, node: Node, maker: Node) -> bool:
+    if {node.op.name, maker.op.name} != {"squeeze", "unsqueeze"}:
+        return False
+    longer = draft.input(node if node.op.name == "squeeze" else maker)
+    axes = node.attrs["axes"]
+    return axes == maker.attrs["axes"] and all(
+        axis % longer.ndim and longer.shape[axis] == 1 for axis in axes
+    )
+
+
+def _same_rows(draft: Draft, view: Node | None) -> list[str]:
+    """The values behind a run of views that hold the same rows and LoD, the nearest first."""
+    names: list[str] = []
+    while view and view.op.name in _VIEWS and len(names) < _LONGEST_RUN_OF_VIEWS:
+        x, out = draft.input(view), draft.result(view)
+        keeps_rows = view.plan(draft.values).apart and _row_size(x) == _row_size(out)
+        if not keeps_rows or x.lod_level != out.lod_level:
+            break
+        names.append(str(view.inputs["x"]))
+        view = draft.maker(view)
+    return names
+
+
+def _row_size(tensor: Tensor) -> int:
+    """FREE, which equals nothing, unless the tensor has rows of a known size that is not 0."""
+    size = math.prod(tensor.shape[1:])
+    return size if tensor.shape and size > 0 else FREE
+
+
+def look_up_flat(draft: Draft, node: Node) -> Node | None:
+    """An embedding of ids `[T, 1, 1]`, reshaped to `[T, D]`, is one of ids `[T, 1]`."""
+    lookup = draft.private_maker(node) if node.op.name in _VIEWS else None
+    if not lookup or lookup.op.name != "embedding" or not _same_rows(draft, node):
+        return None
+    if draft.result(node).ndim != 2 or _row_size(draft.input(lookup)) is FREE:
+        return None
+    flat = [
+        name
+        for name in _same_rows(draft, draft.maker(lookup))
+        if draft.values[name].shape[1:] in ((), (1,))
+    ]
+    return changed(lookup, node, {"x": flat[-1]}) if flat else None
+
+
+def pool_before_transposing(draft: Draft, node: Node) -> Node | None:
+    """A pool can read either layout, which leaves less to transpose, or nothing."""
+    if not node.op.name.endswith("_pool1d") or "data_format" not in node.attrs:
+        return None
+    maker = draft.maker(node)
+    if tuple(node.outputs) != ("out",) or not maker or not _is_swap(maker):
+        return None
+    other_format = "NLC" if node.attrs["data_format"] == "NCL" else "NCL"
+    pooled = draft.new_value(node.op, maker.inputs, {**node.attrs, "data_format": other_format})
+    return Node.of(transpose, {"x": pooled}, {"axes": _SWAP}, node.outputs)
+
+
+def cancel_transposes(draft: Draft, node: Node) -> Node | None:
+    maker = draft.maker(node) if _is_swap(node) else None
+    if maker and _is_swap(maker) and not draft.input(maker).levels:
+        return copy_of(maker.inputs["x"], node)
+    return None
+
+
+def _is_swap(node: Node) -> bool:
+    return node.op is transpose and node.attrs["axes"] == _SWAP
+
+
+def keep_free_id_axis(draft: Draft, node: Node) -> Node | None:
+    """An embedding drops a last axis of size 1, which a free size must not lose by being 1."""
+    if node.op.name != "embedding":
+        return None
+    ids = draft.input(node)
+    if ids.ndim < 2 or ids.shape[-1] is not FREE:
+        return None
+    column = draft.new_value(unsqueeze, {"x": node.inputs["x"]}, {"axes": [-1]})
+    return changed(node, node, {"x": column})
