@@ -48,7 +48,7 @@ class Signature:
                 "give attrs by keyword"
             )
         given = [*tensors, *(named.pop(name, None) for name in names[len(tensors) :])]
-        inputs = {}
+        inputs: dict[str, LoDTensor] = {}
         for slot, argument in zip(self.inputs, as_arguments(self.inputs, given), strict=True):
             if slot.variadic:
                 inputs |= {f"{slot.name}.{i}": each for i, each in enumerate(argument or ())}

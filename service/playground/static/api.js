@@ -26,11 +26,12 @@ export class Failure extends Error {
   }
 }
 
+/** A header is bytes, and the server compares those of the key's UTF-8. */
+export const asHeader = (text) => String.fromCharCode(...new TextEncoder().encode(text));
+
 /** The response to a GET, or to a POST of `body`. Anything but success throws a `Failure`. */
 export async function send(path, { body, signal } = {}) {
-  // A header is bytes, and the server compares those of the key's UTF-8.
-  const token = String.fromCharCode(...new TextEncoder().encode(key));
-  const headers = key ? { Authorization: `Bearer ${token}` } : {};
+  const headers = key ? { Authorization: asHeader(`Bearer ${key}`) } : {};
   let response;
   try {
     response = await fetch(path, { method: body ? "POST" : "GET", headers, body, signal });

@@ -1,4 +1,4 @@
-// Makes elements. A string always becomes a text node, so nobody's text is ever read as markup.
+// Elements and their labels. A string always becomes a text node, and is never read as markup.
 
 function fill(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
@@ -23,6 +23,8 @@ export function shorten(text, longest) {
 export function counted(count, noun) {
   return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 }
+
+export const showShape = (shape) => `[${shape.map((size) => size ?? "?").join(", ")}]`;
 
 /** A docstring as paragraphs, with what is in backticks as code. */
 export function prose(text) {

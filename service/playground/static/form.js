@@ -10,7 +10,7 @@ const COLUMNS = 44;
 export class RequestForm {
   constructor(subject) {
     const inputs = subject.inputs.map((input) => field("inputs", input, input.hint, editor(input)));
-    const attrs = subject.attrs.map((attr) => field("attrs", attr, "", attrControl(attr)));
+    const attrs = subject.attrs.map((attr) => field("attrs", attr, attr.hint, attrControl(attr)));
     this.fields = [...inputs, ...attrs];
     byId("fields").replaceChildren(
       html("div", {}, inputs.map(({ element }) => element)),
@@ -35,8 +35,8 @@ export class RequestForm {
     const member = ({ name, text }) => [name, text.replace(/\s*\n\s*/g, " ")];
     const parts = Object.entries(request)
       .filter(([part, given]) => part === "inputs" || given.length)
-      .map(([part, given]) => [part, objectOf(given.map(member), ",\n    ")]);
-    return { ...request, body: objectOf(parts, ",\n  ") };
+      .map(([part, given]) => [part, objectOf(given.map(member), part === "inputs" ? "  " : null)]);
+    return { ...request, body: objectOf(parts, "") };
   }
 
   clearErrors() {

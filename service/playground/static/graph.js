@@ -1,11 +1,10 @@
 // Draws a model's graph from top to bottom, a row for each step away from the inputs.
 
-import { counted, html, shorten, svg } from "./dom.js";
+import { counted, html, shorten, showShape, svg } from "./dom.js";
 import { oneLine } from "./json.js";
-import { showShape } from "./subjects.js";
 
 const MOST_NODES = 300;
-const [WIDTH, HEIGHT, ACROSS, DOWN, LANE] = [164, 42, 18, 26, 6];
+const [WIDTH, HEIGHT, ACROSS, DOWN, LANE] = [164, 40, 14, 22, 4];
 
 export function drawGraph(graph) {
   const rows = arrange(boxesOf(graph));
@@ -57,7 +56,9 @@ function boxesOf({ inputs, weights, nodes, outputs }) {
     const more = [node.inputs, node.attrs, node.outputs].map(oneLine).join("\n");
     add("node", node.op, detail, takes, Object.values(node.outputs), more);
   }
-  for (const name of outputs) add("output", name, "output", [name], []);
+  for (const name of outputs) {
+    if (makers.has(name) || stored.has(name)) add("output", name, "output", [name], []);
+  }
   return boxes;
 }
 
@@ -89,8 +90,8 @@ function drawBox({ kind, title, detail, more, x, y }) {
     "g",
     { class: kind, transform: `translate(${x},${y})` },
     svg("title", {}, `${title}\n${more || detail}`),
-    svg("rect", { x: -WIDTH / 2, width: WIDTH, height: HEIGHT, rx: kind === "node" ? 7 : 21 }),
-    svg("text", { y: detail ? 18 : 25 }, shorten(title, 20)),
-    svg("text", { y: 33, class: "detail" }, shorten(detail, 23)),
+    svg("rect", { x: -WIDTH / 2, width: WIDTH, height: HEIGHT, rx: kind === "node" ? 7 : 20 }),
+    svg("text", { y: detail ? 17 : 24 }, shorten(title, 20)),
+    svg("text", { y: 31, class: "detail" }, shorten(detail, 23)),
   );
 }

@@ -19,14 +19,18 @@ export function parseTyped(text) {
 
 export const parseReply = (text) => parseQuoting(LONG_INTEGERS, text);
 
+export const isObject = (value) => typeof value === "object" && !!value && !Array.isArray(value);
+
 /** `value` on one line, with a space after each comma. */
 export function oneLine(value) {
   if (Array.isArray(value)) return `[${value.map(oneLine).join(", ")}]`;
-  if (value === null || typeof value !== "object") return JSON.stringify(value);
+  if (!isObject(value)) return JSON.stringify(value);
   return objectOf(Object.entries(value).map(([name, item]) => [name, oneLine(item)]));
 }
 
-/** An object from names and the JSON text of their values. */
-export function objectOf(pairs, separator = ", ") {
-  return `{${pairs.map(([name, text]) => `${JSON.stringify(name)}: ${text}`).join(separator)}}`;
+/** An object from names and their values' JSON text; with an `indent`, a line for each. */
+export function objectOf(pairs, indent = null) {
+  const members = pairs.map(([name, text]) => `${JSON.stringify(name)}: ${text}`);
+  if (indent === null) return `{${members.join(", ")}}`;
+  return `{${members.map((member) => `\n${indent}  ${member}`).join(",")}\n${indent}}`;
 }

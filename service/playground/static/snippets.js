@@ -1,7 +1,7 @@
 // A request as a curl command and as Python, both fit to paste. Neither ever holds the key.
 
 import { apiKey } from "./api.js";
-import { NUMBER } from "./json.js";
+import { isObject, NUMBER } from "./json.js";
 
 const IS_NUMBER = new RegExp(`^${NUMBER}$`);
 const KEYWORDS = new Set(
@@ -14,11 +14,8 @@ const address = (path) => new URL(path, location.href).href;
 const shellWord = (text) => `'${text.replaceAll("'", String.raw`'\''`)}'`;
 
 export function curl(subject, request) {
-  return [
-    `curl ${shellWord(address(subject.route))}`,
-    ...(apiKey.get() ? ['-H "Authorization: Bearer $LODSERVE_API_KEY"'] : []),
-    `--data ${shellWord(request.body)}`,
-  ].join(" \\\n  ");
+  const key = apiKey.get() ? '\\\n  -H "Authorization: Bearer $LODSERVE_API_KEY" ' : "";
+  return `curl ${shellWord(address(subject.route))} ${key}--data ${shellWord(request.body)}`;
 }
 
 export function python(subject, request) {
@@ -56,7 +53,7 @@ function argument({ value, variadic, dtype }) {
 }
 
 function tensor(value, usualDtype) {
-  if (value === null || typeof value !== "object" || Array.isArray(value)) return literal(value);
+  if (!isObject(value)) return literal(value);
   const fields = { ...value, dtype: value.dtype ?? usualDtype };
   const options = (...names) =>
     names
@@ -76,7 +73,7 @@ function literal(value) {
   if (Array.isArray(value)) return `[${value.map(literal).join(", ")}]`;
   if (value == null) return "None";
   if (typeof value === "boolean") return value ? "True" : "False";
-  if (typeof value === "object") {
+  if (isObject(value)) {
     const items = Object.entries(value).map(([name, item]) => `${quoted(name)}: ${literal(item)}`);
     return `{${items.join(", ")}}`;
   }

@@ -1,6 +1,7 @@
 // Ops and models in one form: a name, a route, and fields that hold an example.
 
 import { getJson } from "./api.js";
+import { counted, showShape } from "./dom.js";
 import { objectOf, oneLine } from "./json.js";
 
 const MOST_EXAMPLE_NUMBERS = 20000;
@@ -13,8 +14,6 @@ export async function loadSubjects() {
   const ragged = all.filter((op) => op.levels);
   return [...models.map(modelSubject), ...ragged, ...all.filter((op) => !op.levels)];
 }
-
-export const showShape = (shape) => `[${shape.map((size) => size ?? "?").join(", ")}]`;
 
 function opSubject(op) {
   const example = op.example ?? { inputs: {}, attrs: {} };
@@ -37,6 +36,7 @@ function opSubject(op) {
     attrs: Object.entries(op.attrs).map(([name, schema]) => ({
       name,
       schema,
+      hint: schema.description?.replaceAll("`", ""),
       required: op.required_attrs.includes(name),
       example: example.attrs[name],
     })),
@@ -46,9 +46,8 @@ function opSubject(op) {
 function describeSlot({ form, required, variadic }) {
   const [, axes, levels] = form.match(/(.*?)(?:\{(.*)\})?$/);
   const lod = levels && `${levels.replaceAll(",", " or ")} LoD level${levels === "1" ? "" : "s"}`;
-  return [variadic ? `a list of ${axes}` : axes, lod, !required && "optional"]
-    .filter(Boolean)
-    .join(" · ");
+  const notes = [variadic && "a list of tensors", axes !== "[...]" && axes, lod];
+  return [...notes, !required && "optional"].filter(Boolean).join(" · ");
 }
 
 function modelSubject(model) {
@@ -65,12 +64,16 @@ function modelSubject(model) {
     modelPath: path,
     inputs: Object.entries(model.inputs).map(([name, declared]) => ({
       name,
-      hint: `${declared.dtype}${showShape(declared.shape)} · lod_level ${declared.lod_level}`,
+      hint: describeInput(declared),
       dtype: declared.dtype,
       example: inventTensor(declared),
     })),
     attrs: [],
   };
+}
+
+function describeInput({ dtype, shape, lod_level: levels }) {
+  return dtype + showShape(shape) + (levels ? ` · ${counted(levels, "LoD level")}` : "");
 }
 
 /** A batch of two that fits a model's input: as many sequences, or as many dense rows. */
@@ -99,5 +102,5 @@ function writeTensor(tensor) {
   const names = ["data", "lod", ...(tensor.shape.includes(0) ? ["shape"] : []), "dtype"];
   const pairs = names.filter((name) => name in tensor).map((name) => [name, oneLine(tensor[name])]);
   const line = objectOf(pairs);
-  return line.length < 44 ? line : objectOf(pairs, ",\n ");
+  return line.length < 44 ? line : line.replace(/, (?="\w+":)/g, ",\n ");
 }

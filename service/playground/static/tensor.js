@@ -1,7 +1,7 @@
 // Draws a tensor as a table: its rows coloured by sequence, and a bracket for each LoD level.
 
-import { counted, html, shorten } from "./dom.js";
-import { showShape } from "./subjects.js";
+import { counted, html, shorten, showShape } from "./dom.js";
+import { isObject } from "./json.js";
 
 const MOST_LINES = 40;
 const MOST_COLUMNS = 8;
@@ -37,7 +37,7 @@ const note = (text) => html("p", { class: "note" }, text);
 
 /** Flat `numbers`, a `shape` and offsets, from `data` with `lod` or `lengths`, or `sequences`. */
 function normalise(written) {
-  const fields = typeof written === "object" && !Array.isArray(written) ? written : { data: written };
+  const fields = isObject(written) ? written : { data: written };
   let rows = fields.data;
   let lod = fields.lengths ? asLevels(fields.lengths).map(runningSum) : asLevels(fields.lod ?? []);
   if (fields.sequences) {

@@ -1,0 +1,66 @@
+import pytest
+
+import lodserve
+from lodserve import ops
+from support.browser import CHROMIUM, chromium
+from support.cases import DATA
+from support.server import serving
+
+
+@pytest.fixture(scope="module")
+def key():
+    return "sésame"
+
+
+@pytest.fixture(scope="module")
+def markup():
+    """A name that would run as a script, or end a string, wherever it was not kept as text."""
+    return """<img src=x onerror=alert(1)>'"$(id)"""
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory, key, markup):
+    """A server that needs a key, with the small Paddle models and one whose names are markup."""
+    folder = tmp_path_factory.mktemp("served") / "markup"
+    lodserve.compose({f"{markup}!": ops.relu(lodserve.Input(markup, [None]))}).save(folder)
+    models = [f"{path.name}={path / 'model'}" for path in sorted((DATA / "paddle").iterdir())]
+    with serving(*models, folder, "--backend", "numpy", env={"LODSERVE_API_KEY": key}) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if CHROMIUM is None:
+        pytest.skip("there is no chromium on PATH")
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def blank_page(browser, server):
+    """A page that fails its test on a script error, a dialog or a request to another host."""
+    faults = []
+
+    def check_address(request):
+        if not request.url.removeprefix("blob:").startswith((server.url, "data:")):
+            faults.append(request.url)
+
+    page = browser.new_page(base_url=server.url, permissions=["clipboard-read", "clipboard-write"])
+    page.set_default_timeout(120_000)  # Swagger UI is slow on a busy machine
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("dialog", lambda dialog: faults.append(dialog) or dialog.dismiss())
+    page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
+    page.on("request", check_address)
+    yield page
+    page.close()
+    assert not faults
+
+
+@pytest.fixture
+def page(blank_page, key):
+    """The playground, with the key given."""
+    blank_page.goto("/")
+    blank_page.get_by_label("API key").fill(key)
+    blank_page.keyboard.press("Enter")
+    blank_page.locator("#outputs .tensor").first.wait_for()
+    return blank_page
