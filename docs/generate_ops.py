@@ -1,0 +1,130 @@
+"""Writes docs/ops.md from the ops' declarations: `make docs`."""
+
+import inspect
+import json
+import math
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from lodserve import LoDTensor, ops
+from lodserve.ops.arrays import DTYPES
+from lodserve.ops.inputs import InputSlot
+
+INTRODUCTION = """\
+<!-- Written by `make docs` from the declarations in ops/families. Edit those, not this page. -->
+
+# Op reference
+
+Each op is `lodserve.ops.NAME` in Python, `client.ops.NAME` in [the client](client.md),
+`POST /v1/ops/NAME` over HTTP, and a node of a graph. Tensors go by position or by name, and
+attributes by name. An op with several outputs gives a named tuple in Python.
+
+In a shape, a letter is any size and `...` is any further axes; `T` usually counts the rows of all
+sequences, and `N` the sequences. "Floats" are float32 or float64, and "integers" are int32 or
+int64. [LoD explained](lod.md) has pictures of levels. The examples start from:
+
+```python
+from lodserve import LoDTensor, ops
+```
+"""
+KINDS = {"f": "floats", "i": "integers"}
+BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤"}
+LINE = 100
+
+
+def page() -> str:
+    ours = sorted((op for op in ops.all_ops().values() if _is_ours(op)), key=_family)
+    families = {name: list(members) for name, members in groupby(ours, _family)}
+    index = [
+        [name.title(), ", ".join(f"[{op.name}](#{op.name})" for op in members)]
+        for name, members in families.items()
+    ]
+    parts = [INTRODUCTION.rstrip(), _table(["Family", "Ops"], index)]
+    for name, members in families.items():
+        parts += [f"## {name.title()}", inspect.getmodule(members[0].rule).__doc__.split("\n\n")[0]]
+        for op in members:
+            parts += _section(op)
+    return "\n\n".join(parts) + "\n"
+
+
+def _is_ours(op: ops.Op) -> bool:
+    return op.rule.__module__.startswith("lodserve.")
+
+
+def _family(op: ops.Op) -> str:
+    return op.rule.__module__.rpartition(".")[2]
+
+
+def _section(op: ops.Op) -> list[str]:
+    rows = [[f"`{slot.name}`", *_describe_input(slot)] for slot in op.inputs]
+    for name, schema in op.attrs.model.model_json_schema()["properties"].items():
+        field = op.attrs.model.model_fields[name]
+        default = "required" if field.is_required() else f"`{_literal(field.default)}`"
+        rows.append([f"`{name}`", schema.get("description") or _describe_attr(schema), default])
+    outputs = f"Gives {', '.join(f'`{name}`' for name in op.outputs)}."
+    if op.on_request:
+        outputs += f" In Python it gives `{op.outputs[0]}` alone unless `{op.on_request}=True`."
+    examples = "\n\n".join(_example(op, example) for example in op.examples)
+    table = _table(["Argument", "Takes", "Default"], rows)
+    return [f"### {op.name}", op.doc, table, outputs, f"```python\n{examples}\n```"]
+
+
+def _describe_input(slot: InputSlot) -> list[str]:
+    dtypes, axes = slot.holds.dtypes, slot.form.partition("{")[0]
+    takes = "tensor" if dtypes == DTYPES else f"tensor of {KINDS[next(iter(dtypes)).kind]}"
+    takes = f"list, each a {takes}" if slot.variadic else takes
+    if axes != "[...]":
+        takes += f" `{axes}`"
+    if levels := " or ".join(map(str, slot.lod_levels)):
+        takes += f" with {levels} LoD level{'s' * (levels != '1')}"
+    return [takes, "`None`" if slot.optional else "required"]
+
+
+def _describe_attr(schema: dict[str, Any]) -> str:
+    if "anyOf" in schema:
+        return " or ".join(_describe_attr(one) for one in schema["anyOf"] if one["type"] != "null")
+    if choices := schema.get("enum") or ("const" in schema and [schema["const"]]):
+        return ", ".join(f"`{_literal(choice)}`" for choice in choices)
+    if schema["type"] == "array":
+        return f"list of {_describe_attr(schema['items']).replace('integer', 'integers')}"
+    # Bounds that only keep a number within 32 bits would be noise.
+    bounds = [
+        f"{sign} {schema[bound]:g}"
+        for bound, sign in BOUNDS.items()
+        if abs(schema.get(bound, math.inf)) < 2**31 - 1
+    ]
+    return " ".join([schema["type"], *bounds])
+
+
+def _example(op: ops.Op, example: ops.Example) -> str:
+    """The call, then as comments the answer that the declaration has written out."""
+    arguments = [f"{name}={_literal(value)}" for name, value in example.arguments.items()]
+    if op.on_request and len(example.gives) > 1:
+        arguments.append(f"{op.on_request}=True")
+    call = f"ops.{op.name}({', '.join(arguments)})"
+    if len(call) > LINE:
+        call = "\n".join([f"ops.{op.name}(", *(f"    {each}," for each in arguments), ")"])
+    answers = zip(op.outputs, example.gives, strict=False)
+    return "\n".join([call, *(f"# {name} = {_literal(value)}" for name, value in answers)])
+
+
+def _literal(value: Any) -> str:
+    if isinstance(value, LoDTensor):
+        return f"LoDTensor({_literal(value.data.tolist())}, lod={value.lod})"
+    if hasattr(value, "tolist"):
+        return _literal(value.tolist())
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_literal, value))}]"
+    if isinstance(value, float):
+        return repr(float(f"{value:.7g}")) if math.isfinite(value) else f'float("{value}")'
+    return json.dumps(value) if isinstance(value, str) else repr(value)
+
+
+def _table(headings: list[str], rows: list[list[str]]) -> str:
+    lines = [headings, ["---"] * len(headings), *rows]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+if __name__ == "__main__":
+    Path(__file__).with_name("ops.md").write_text(page(), encoding="utf-8")
