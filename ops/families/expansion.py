@@ -18,13 +18,13 @@ _TWICE_THEN_ONCE = ragged([[0], [0]], [[0]])
 
 
 @op(
-    Example([[1.0], [1.0], [2.0]], x=[[1.0], [2.0]], y=_TWICE_THEN_ONCE),
     Example(
         ragged([[1.0], [2.0]], [[1.0], [2.0]], [[3.0]]),
         x=ragged([[1.0], [2.0]], [[3.0]]),
         y=LoDTensor([[0]] * 6, lengths=[[2, 1], [3, 1, 2]]),
         ref_level=0,
     ),
+    Example([[1.0], [1.0], [2.0]], x=[[1.0], [2.0]], y=_TWICE_THEN_ONCE),
 )
 def sequence_expand(
     x: Annotated[Values, "[T, ...]"], y: Annotated[Layout, "[T2, ...]{1,2}"], *, ref_level: int = -1
