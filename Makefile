@@ -53,6 +53,28 @@ fuzz: $(VENV)/.has-test $(VENV)/.has-fuzz  ## Fuzz the model readers for five mi
 		-max_total_time=300 -max_len=100000 -timeout=20 -rss_limit_mb=2048 $(ARGS)
 	$(BIN)/python -m pytest tests/fuzz
 
+RAY_VENV := .peers/ray
+.PHONY: test-image test-cluster
+
+test-image: $(VENV)/.has-test  ## Build the image and run it, with ENGINE=docker or buildah
+	$(BIN)/python -m pytest --capture=no --verbose tests/deploy/check_image.py $(ARGS)
+
+# Ray listens on every interface, so it gets a network that leads nowhere, and ends with the test.
+test-cluster: $(RAY_VENV)/.ready  ## Serve on two Ray nodes, and end one under load; needs Linux
+	unshare --map-root-user --net --pid --mount-proc --kill-child \
+		$(RAY_VENV)/bin/python -m pytest --capture=no --verbose --exitfirst tests/deploy/check_cluster.py $(ARGS)
+
+$(RAY_VENV)/.ready: pyproject.toml constraints.txt
+	test -x $(RAY_VENV)/bin/python || $(PYTHON) -m venv $(RAY_VENV)
+	$(RAY_VENV)/bin/python -m pip install --quiet --constraint constraints.txt --editable '.[ray]' psutil pytest
+	@touch $@
+
+# The tests only read KServe's API definitions from its SDK, whose dependencies clash with ours.
+test: .peers/kserve/.ready
+.peers/kserve/.ready: constraints.txt | $(BIN)/python
+	$(PIP) --no-deps --no-compile --upgrade --target $(@D) kserve
+	@touch $@
+
 docs: $(VENV)/.has-base  ## Rewrite docs/ops.md from the ops' declarations
 	$(BIN)/python docs/generate_ops.py
 
