@@ -4,8 +4,9 @@ import sys
 from pathlib import Path
 
 import paddle
-import paddle_networks  # noqa: F401  (importing these enters their cases)
-import paddle_single_ops  # noqa: F401
+import paddle_dense_ops  # noqa: F401  (importing these enters their cases)
+import paddle_networks  # noqa: F401
+import paddle_sequence_ops  # noqa: F401
 from paddle_recorder import record_all
 
 folder = Path(__file__).parent.parent / "data" / "paddle_ops"

@@ -4,7 +4,7 @@ Run it once with Paddle 1.8.5 (Python 3.7) and once with 2.6.2:
 
     python tests/recording/paddle_record.py
 
-This module is what the cases in paddle_single_ops.py and paddle_networks.py are written with.
+This module is what the cases in the modules beside it are written with.
 """
 
 import json

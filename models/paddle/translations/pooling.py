@@ -43,7 +43,7 @@ def pool2d(op: Step) -> Results:
     if kind not in ("avg", "max"):
         raise Unsupported(f"pooling_type={quote(kind)}")
     if (op.type, kind) == ("pool2d", "max") and op.attr("adaptive", False):
-        raise Unsupported("an adaptive maximum, which Paddle computes as if it were not adaptive")
+        op.differences.append("is an adaptive maximum, which Paddle computes with fixed windows")
     axes = (1, 2) if op.attr("data_format", "NCHW") == "NHWC" else (2, 3)
     windows = dict(zip(axes, _windows(op), strict=True))
     pooled = [axis for axis in axes if not windows[axis].changes_nothing(x.shape[axis])]
