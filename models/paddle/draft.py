@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ...ops.arrays import MAX_RANK
 from ...ops.attrs import Attrs
 from ...ops.declaration import find_op
-from ...ops.errors import InputError
+from ...ops.errors import InputError, quote
 from ...ops.inputs import Argument, tensors_in
 from ...ops.limits import Limits, footprint
 from ...ops.tensor import Constant, Tensor
@@ -65,10 +66,13 @@ class Draft:
         """A constant of `shape`, from one number or from all of them."""
         declared = Tensor.declare(dtype, shape)
         self._room -= footprint(declared)
-        if not declared.is_sized or self._room < 0:
-            raise InputError(f"cannot make a constant of shape {list(shape)}")
-        with np.errstate(all="ignore"):
-            numbers = np.array(value).astype(dtype)
+        if not declared.is_sized or self._room < 0 or declared.ndim > MAX_RANK:
+            raise InputError(f"cannot make a constant of shape {quote(list(shape))}")
+        try:
+            with np.errstate(all="ignore"):
+                numbers = np.array(value).astype(dtype)
+        except OverflowError:
+            raise InputError(f"{quote(value)} is out of range for {dtype}") from None
         if not numbers.ndim:
             return Constant.of(np.full(shape, numbers), copy=False)
         if numbers.size != np.prod(shape):
