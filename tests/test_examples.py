@@ -18,8 +18,6 @@ from support.server import COMMAND, as_request, outputs_of, serving
 EXAMPLES = Path(__file__).parent.parent / "examples"
 PLUGIN = "--plugin", EXAMPLES / "standardize_op.py"
 WRITERS = "attention_decoder.py", "utterance_encoder.py"
-# Its test is elsewhere, since it needs a model that is not kept here.
-NEEDS_LAC = "*lac*"
 
 
 def run(*command, cwd=None):
@@ -43,7 +41,7 @@ def server(built):
 
 
 def test_no_example_is_left_out():
-    scripts = {path.name for path in EXAMPLES.glob("*.py") if not path.match(NEEDS_LAC)}
+    scripts = {path.name for path in EXAMPLES.glob("*.py")}
     assert scripts == {*WRITERS, "decode_over_http.py", "standardize_op.py"}
 
 

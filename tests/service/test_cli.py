@@ -1,6 +1,7 @@
 """`inspect`, `convert`, `export` and `verify`, on the real command line."""
 
 import json
+import lzma
 import subprocess
 import sys
 
@@ -61,6 +62,16 @@ def test_inspect_escapes_names_and_tells_a_model_that_does_not_batch(cli):
     lines = printed(cli("inspect", "graph.json", graph=ECHO | {"nodes": [node], "outputs": [name]}))
     assert r"'\x1b[2J[red]' float32[]" in lines
     assert lines[-1].startswith("batches: no")
+
+
+def test_a_difference_from_paddle_is_one_line_of_warning(cli, tmp_path):
+    lines = lzma.decompress((DATA / "paddle_ops" / "2.6.2.jsonl.xz").read_bytes()).splitlines()
+    case = next(case for case in map(json.loads, lines) if "warns" in case)
+    for name, content in case["files"].items():
+        (tmp_path / name).write_bytes(bytes.fromhex(content))
+    ended = cli("inspect", ".")
+    (line,) = ended.stderr.splitlines()
+    assert (ended.returncode, line[:9], case["warns"] in line) == (0, "warning: ", True)
 
 
 def test_convert_renames_and_keeps_the_answers(cli, tmp_path):

@@ -1,11 +1,15 @@
 """What the importer makes of a program's names and declarations, sound or not."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import lodserve
 from lodserve import LoDTensor, ModelError
 from lodserve.models.paddle import PaddleDifferenceWarning
+from lodserve.models.paddle.step import TABLE
 
 
 def load(folder):
@@ -72,6 +76,14 @@ def test_warns_of_a_dropout_that_was_saved_for_training(writer):
     assert model.run({"x": [4]})["out"].data.tolist() == [3]
 
 
+def test_warns_of_an_adaptive_maximum_that_paddle_gets_wrong(writer):
+    writer.feed("x", [-1, 1, 1, -1])
+    writer.op("pool2d", {"X": "x"}, "out", pooling_type="max", adaptive=True, ksize=[1, 2])
+    with pytest.warns(PaddleDifferenceWarning, match="pool2d.*adaptive maximum"):
+        model = load(writer.save("out"))
+    assert model.run({"x": [[[[1, 3, 2, 6, 4]]]]})["out"].data.tolist() == [[[[3, 6]]]]
+
+
 def test_lists_all_that_is_unsupported_at_once(writer):
     writer.feed("x", [-1, 2])
     writer.feed("flags", [-1], "bool", col=1)
@@ -128,3 +140,9 @@ def test_refuses_a_program_that_is_not_for_inference(writer):
     writer.feed("x", [-1, 2])
     with pytest.raises(ModelError, match="no fetch ops"):
         load(writer.save())
+
+
+def test_the_manual_lists_every_op_type():
+    page = (Path(__file__).parents[3] / "docs" / "paddle.md").read_text()
+    table = page.partition("## Op types")[2].strip().partition("\n\n")[0]
+    assert set(re.findall(r"`(\w+)`", table)) == set(TABLE)
