@@ -3,7 +3,7 @@
 import inspect
 import json
 import math
-from itertools import groupby
+from itertools import groupby, starmap
 from pathlib import Path
 from typing import Any
 
@@ -99,14 +99,22 @@ def _describe_attr(schema: dict[str, Any]) -> str:
 
 def _example(op: ops.Op, example: ops.Example) -> str:
     """The call, then as comments the answer that the declaration has written out."""
-    arguments = [f"{name}={_literal(value)}" for name, value in example.arguments.items()]
+    arguments = dict(example.arguments)
     if op.on_request and len(example.gives) > 1:
-        arguments.append(f"{op.on_request}=True")
-    call = f"ops.{op.name}({', '.join(arguments)})"
+        arguments[op.on_request] = True
+    call = f"ops.{op.name}({', '.join(f'{k}={_literal(v)}' for k, v in arguments.items())})"
     if len(call) > LINE:
-        call = "\n".join([f"ops.{op.name}(", *(f"    {each}," for each in arguments), ")"])
+        call = "\n".join([f"ops.{op.name}(", *starmap(_argument_lines, arguments.items()), ")"])
     answers = zip(op.outputs, example.gives, strict=False)
     return "\n".join([call, *(f"# {name} = {_literal(value)}" for name, value in answers)])
+
+
+def _argument_lines(name: str, value: Any) -> str:
+    """An argument as ruff would lay it out, since ruff checks this page's code too."""
+    line = f"    {name}={_literal(value)},"
+    if len(line) <= LINE or not isinstance(value, list):
+        return line
+    return "\n".join([f"    {name}=[", *(f"        {_literal(item)}," for item in value), "    ],"])
 
 
 def _literal(value: Any) -> str:
