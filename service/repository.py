@@ -37,6 +37,8 @@ class Repository:
         self._changing: dict[str, tuple[asyncio.Task[Entry], Order]] = {}
         earlier = {order.name: order.load for order in journal.read_new()}
         paths = {name: path for name, path in store.index().items() if earlier.get(name, True)}
+        if store.folder and not (paths or earlier):
+            log(logging.WARNING, f"no model is in {store.folder}, so only the ops are served")
         # A mistyped path shows before the wait for the compiler. Packing weights needs kernels.
         named = {name: _read_named(name, paths[name]) for name in store.named if name in paths}
         backend.warm_up(progress)

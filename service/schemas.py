@@ -209,7 +209,8 @@ def _explain(schema: type[BaseModel], error: ValidationError) -> LodserveError:
     else:
         wanted = fault["msg"].replace("Input should", "should")
         problem = f"{name}: {wanted[0].lower()}{wanted[1:]}; got {quote(given)}"
-    return InputError(problem, name[:80])
+    is_item = fault["loc"] and type(fault["loc"][-1]) is int
+    return InputError(problem, (name.rpartition(".")[0] if is_item else name)[:80])
 
 
 def is_array(value: Any) -> bool:

@@ -4,14 +4,13 @@ import asyncio
 import contextlib
 import gc
 import logging
-import select
 import signal
 import socket
 import sys
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import FrameType
+from typing import Any
 
 import rich.console
 import rich.progress
@@ -22,10 +21,9 @@ from ..ops.reference import Progress
 from .app import create_app
 from .connection import Connection
 from .logs import log
-from .settings import Settings
+from .settings import Settings, spell
 
 _KEEP_ALIVE_SECONDS = 75  # longer than the 60 of common load balancers, which must close first
-_LAST_ACCEPT_SECONDS = 2
 
 
 def run_server(
@@ -51,19 +49,26 @@ def run_server(
     try:
         listener.listen(config.backlog)
     except OSError as error:
-        raise InputError(f"cannot listen on port {settings.port}: {error.strerror}") from None
+        problem = f"cannot listen on port {settings.port}: {error.strerror}"
+        raise InputError(f"{problem}; set {spell('port')}") from None
+    listener.setblocking(False)
+    _allow_many_connections()
     gc.freeze()  # what is loaded by now stays, so the collector need not walk it again
     sys.setswitchinterval(0.001)  # the event loop gets the GIL back from a busy thread sooner
-    _Server(config, on_ready).run([listener])
+    _Server(config, listener, on_ready).run()
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, on_ready: Callable[[], object]) -> None:
+    def __init__(
+        self, config: uvicorn.Config, listener: socket.socket, on_ready: Callable[[], object]
+    ) -> None:
         super().__init__(config)
-        self._on_ready = on_ready
+        self._listener, self._on_ready = listener, on_ready
+        self._connecting: set[asyncio.Task[Any]] = set()
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        await super().startup(sockets)
+        self.config.http_protocol_class = self._connection_and_those_behind  # type: ignore[assignment]
+        await super().startup([self._listener])
         self._on_ready()
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
@@ -72,15 +77,39 @@ class _Server(uvicorn.Server):
         self.should_exit = True
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        """Before uvicorn closes the port, accept those who have connected already."""
         log(logging.INFO, "stopping: answering the requests in flight")
-        deadline = time.monotonic() + _LAST_ACCEPT_SECONDS
-        while select.select(sockets or [], [], [], 0)[0] and time.monotonic() < deadline:
-            await asyncio.sleep(0)
+        self._accept_all()  # closing the port would reset those who have connected already
         for server in self.servers:
             server.close()
-        await asyncio.sleep(0.01)  # for the last of them to be registered
-        await super().shutdown(sockets)
+        await asyncio.gather(asyncio.sleep(0), *self._connecting, return_exceptions=True)
+        await super().shutdown([self._listener])
+
+    def _connection(self) -> Connection:
+        return Connection(self.config, self.server_state, self.lifespan.state)
+
+    def _connection_and_those_behind(self, **_: Any) -> Connection:
+        """libuv accepts one a turn, so under load a health check would wait out a long line."""
+        asyncio.get_running_loop().call_soon(self._accept_all)
+        return self._connection()
+
+    def _accept_all(self) -> None:
+        loop = asyncio.get_running_loop()
+        with contextlib.suppress(OSError):  # there are no more, or no file descriptors for them
+            for _ in range(self.config.backlog):
+                client = self._listener.accept()[0]
+                task = loop.create_task(loop.connect_accepted_socket(self._connection, client))
+                self._connecting.add(task)
+                task.add_done_callback(self._connecting.discard)
+
+
+def _allow_many_connections() -> None:
+    """At the usual 1,024 open files, a crowd of idle clients would lock health checks out."""
+    if sys.platform == "linux":
+        import resource
+
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        with contextlib.suppress(OSError, ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 @contextlib.contextmanager

@@ -28,19 +28,19 @@ class Store:
             if name in self.named:
                 raise InputError(f"two models are called {quote(name)}; name them as NAME=PATH")
             self.named[name] = path
-        self._folder = folder and folder.expanduser()
+        self.folder = folder and folder.expanduser()
 
     def index(self) -> dict[str, Path]:
         """Every model that is on disk now."""
         found = {}
         try:
-            for path in sorted(self._folder.iterdir()) if self._folder else ():
+            for path in sorted(self.folder.iterdir()) if self.folder else ():
                 if path.is_dir():
                     found[path.name] = path
                 elif path.suffix.lower() in _FILE_SUFFIXES:
                     found.setdefault(path.stem, path)
         except OSError as error:
-            problem = f"cannot read the model folder {self._folder}: {error.strerror}"
+            problem = f"cannot read the model folder {self.folder}: {error.strerror}"
             raise ModelError(problem) from None
         return {name: path for name, path in found.items() if _is_name(name)} | self.named
 
@@ -54,10 +54,10 @@ class Store:
 
     def writable_folder(self, name: str) -> Path:
         """Where the model `name` is stored, if it is new or nothing but a saved graph."""
-        if self._folder is None:
+        if self.folder is None:
             raise Forbidden(f"the server has nowhere to store models; set {spell('model_dir')}")
         _check_name(name)
-        folder = self._folder / name
+        folder = self.folder / name
         present = self.index().get(name, folder)
         if name in self.named or present != folder or not _is_new_or_saved(folder):
             raise Forbidden(f"{quote(name)} is not a stored graph, so it stays; use another name")

@@ -32,14 +32,23 @@ def serve(settings: Settings) -> None:
 
             run_server(settings, listener, lambda: _announce(listener))
             return
-        with tempfile.TemporaryDirectory(prefix="lodserve-") as folder:
+        with _shared_folder() as folder:
             _Supervisor(settings, listener, Path(folder)).run()
+
+
+def _shared_folder() -> tempfile.TemporaryDirectory[str]:
+    try:
+        return tempfile.TemporaryDirectory(prefix="lodserve-")
+    except OSError as error:
+        problem = f"--workers needs a temporary folder: {error.strerror}"
+        raise InputError(f"{problem}; set TMPDIR to one that can be written") from None
 
 
 def _bind(settings: Settings) -> socket.socket:
     """Take the port at once, so that a clash shows before the models load. It listens later."""
     listener = socket.socket(socket.AF_INET6 if ":" in settings.host else socket.AF_INET)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
     try:
         listener.bind((settings.host, settings.port))
     except (OSError, TypeError) as error:

@@ -138,7 +138,7 @@ class ArrayText:
     def _parse_pieces(self, dtype: DType) -> tuple[Array, bytearray]:
         """All numbers in order, and the array's skeleton."""
         text, depth = memoryview(self.source.text), 0
-        parts, skeleton = [], bytearray()
+        numbers, skeleton = bytearray(), bytearray()  # these grow in place
         for start, stop in self._spans():
             opening, part = b"[" * depth, bytes(text[start:stop])
             bones = outlines.skeleton(part)
@@ -146,11 +146,11 @@ class ArrayText:
             self.source.check_depth(depth)
             is_last = stop == self.stop
             piece = b"".join((opening, part, b"" if is_last else b"]" * depth))
-            parts.append(self._parse(piece, start - len(opening), dtype))
+            numbers += self._parse(piece, start - len(opening), dtype).data
             if not (depth or is_last):
                 raise self.source.syntax_error("extra data", stop)
             skeleton += bones if is_last else bones + b","
-        return np.concatenate(parts), skeleton
+        return np.frombuffer(numbers, dtype), skeleton
 
     def _outline(self) -> bytearray:
         """The outline of an array that is known to be valid JSON."""

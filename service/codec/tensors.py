@@ -6,7 +6,7 @@ from typing import Any
 
 from ...ops.arrays import FLOAT32, INT64, Array, DType
 from ...ops.errors import InputError, LodserveError, quote
-from ...ops.lod import Levels, parse_lengths, parse_lod
+from ...ops.lod import Level, Levels, parse_lengths, parse_lod
 from ...ops.sizes import Shape, all_known, show
 from ...ops.tensor import LoDTensor, Tensor
 from ..schemas import TensorObject, is_array, validate
@@ -14,6 +14,7 @@ from .arrays import ArrayText
 from .source import Source
 
 _MOST_LEVELS = 16
+_NUMBERS_PER_EMPTY_ROW = 16  # a body so short is read on the event loop, which must not stall
 
 
 class WrittenTensor:
@@ -69,7 +70,8 @@ class WrittenTensor:
         fields, rows = self._fields, len(array) if array.ndim else 0
         levels: Levels = ()
         if lod is not None:
-            levels = parse_lod(lod, rows)
+            # The nesting gave these offsets, so only a `shape` can be at odds with them.
+            levels = tuple(map(Level, lod)) if lod[-1][-1] == rows else parse_lod(lod, rows)
         elif fields.lod is not None:
             levels = parse_lod(_read_levels(fields.lod, self._source, "lod"), rows)
         elif fields.lengths is not None:
@@ -93,8 +95,9 @@ def as_text(array: ArrayText | list[Any], source: Source) -> ArrayText:
 def reshaped(array: Array, shape: Shape, source: Source) -> Array:
     """Flat data, or data that is nested as `shape` says already, in that shape."""
     if not (size := math.prod(shape)):
-        # It holds nothing, yet ops take a step and replies a bracket for each of its rows.
-        source.check_numbers(math.prod(size or 1 for size in shape), f"{show(shape)} counts as")
+        # It holds nothing, yet rules and ops take a step and replies a bracket for each row.
+        extent = max(math.prod(size or 1 for size in shape), _NUMBERS_PER_EMPTY_ROW * shape[0])
+        source.check_numbers(extent, f"{show(shape)} counts as")
     if array.size != size:
         problem = f"{array.size} number(s) do not fill the shape {show(shape)}, which takes {size}"
         raise InputError(problem, "data")

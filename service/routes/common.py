@@ -49,15 +49,21 @@ def inference(schema: type[BaseModel]) -> dict[str, Any]:
 
 
 def wants_sequences(exchange: Exchange) -> bool:
-    if not (query := exchange.scope["query_string"]):
+    if not exchange.scope["query_string"]:
         return False
-    chosen = _FORMATS[0]
-    for name, value in parse_qsl(query.decode("latin-1")):
-        if name != "format":
-            raise InputError(unknown("query parameter", name, ["format"]), name)
-        if (chosen := value.lower()) not in _FORMATS:
-            raise InputError(f"format is {' or '.join(_FORMATS)}, got {quote(value)}", name)
-    return chosen == "sequences"
+    chosen = read_query(exchange, "format").get("format", _FORMATS[0])
+    if chosen.lower() not in _FORMATS:
+        raise InputError(f"format is {' or '.join(_FORMATS)}, got {quote(chosen)}", "format")
+    return chosen.lower() == "sequences"
+
+
+def read_query(exchange: Exchange, *known: str) -> dict[str, str]:
+    """The query's parameters. FastAPI would pass over a misspelt one in silence."""
+    query = dict(parse_qsl(exchange.scope["query_string"].decode("latin-1")))
+    for name in query:
+        if name not in known:
+            raise InputError(unknown("query parameter", name, known), name)
+    return query
 
 
 def export(graph: Graph, mode: Mode, domain: str | None) -> bytes:

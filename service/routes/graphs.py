@@ -10,7 +10,17 @@ from ..codec.requests import read_graph, read_inputs
 from ..codec.source import Text
 from ..exchange import Current, Reply, attachment
 from ..schemas import ExportRequest, GraphRequest, validate
-from .common import FAILURES, ONNX_FILE, Domain, Mode, export, inference, json_body, wants_sequences
+from .common import (
+    FAILURES,
+    ONNX_FILE,
+    Domain,
+    Mode,
+    export,
+    inference,
+    json_body,
+    read_query,
+    wants_sequences,
+)
 
 router = APIRouter(tags=["graphs"], responses=FAILURES)
 
@@ -40,6 +50,8 @@ async def run_graph(exchange: Current) -> Reply:
     openapi_extra=json_body(ExportRequest),
 )
 async def export_graph(exchange: Current, mode: Mode = "functions", domain: Domain = None) -> Reply:
+    read_query(exchange, "mode", "domain")
+
     def read(body: Text) -> bytes:
         document, source = read_document(body, exchange.service.settings)
         return export(read_graph(validate(ExportRequest, document).graph, source), mode, domain)

@@ -15,7 +15,17 @@ from ..codec.source import Text
 from ..exchange import Current, Reply, attachment
 from ..schemas import ExportRequest, ModelDescription, ModelList, ModelRequest, validate
 from ..settings import Settings
-from .common import FAILURES, ONNX_FILE, Domain, Mode, export, inference, json_body, wants_sequences
+from .common import (
+    FAILURES,
+    ONNX_FILE,
+    Domain,
+    Mode,
+    export,
+    inference,
+    json_body,
+    read_query,
+    wants_sequences,
+)
 
 router = APIRouter(tags=["models"], responses=FAILURES)
 
@@ -60,6 +70,7 @@ async def export_model(
 ) -> Reply:
     graph = (await exchange.service.repository.model(name)).graph
     exchange.target = name
+    read_query(exchange, "mode", "domain")
     await exchange.body()
     exchange.hold(sum(weight.data.nbytes for weight in graph.weights.values()))
     return attachment(await exchange.service.engine.offload(export, graph, mode, domain))
