@@ -1,7 +1,9 @@
 """Every recorded case and model through the real server, against Paddle's values."""
 
+from pathlib import Path
+
 import numpy as np
-import onnxruntime
+import onnx
 import pytest
 
 from lodserve import ops
@@ -13,9 +15,11 @@ from support.cases import (
     error_cases,
     model_cases,
     model_folders,
+    needs_lac,
     tensors,
     value_cases,
 )
+from support.onnx_runtime import OnnxModel
 from support.server import outputs_of, serving
 
 
@@ -52,17 +56,47 @@ def test_a_model_gives_paddles_answers(server, folder, request):
         assert_outputs(outputs_of(reply), tensors(case["outputs"]), MODEL_TOLERANCES)
 
 
-@pytest.mark.parametrize("mode", ["functions", "inline"])
-def test_a_served_models_onnx_file_gives_paddles_answers(server, mode):
-    reply = server.client.get("/v1/models/senta_bow/onnx", params={"mode": mode, "domain": "a.b"})
+@needs_lac
+def test_each_lac_sentence_gets_paddles_tags_when_all_come_at_once(server, pool):
+    sentences, tags = [], []
+    for case in model_cases(Path(LAC_DIR)):
+        sentences += tensors(case["inputs"])["words"].to_sequences()
+        tags += next(iter(tensors(case["outputs"]).values())).to_sequences()
+
+    def segment(sentence):
+        body = {"inputs": {"words": {"sequences": [sentence.tolist()]}}}
+        (got,) = outputs_of(server.post("/v1/models/lac_seg/infer", body)).values()
+        return got.data.tolist()
+
+    assert len(sentences) >= 210
+    assert list(pool.map(segment, sentences)) == [each.tolist() for each in tags]
+
+
+@pytest.mark.parametrize("folder", model_folders())
+def test_a_served_models_onnx_file_gives_paddles_answers(server, folder, request):
+    reply = server.client.get(f"/v1/models/{request.node.callspec.id}/onnx")
     assert reply.status_code == 200, reply.text
-    assert (b"a.b" in reply.content) == (mode == "functions")
-    case = model_cases(DATA / "paddle" / "senta_bow")[0]
-    ((name, words),) = tensors(case["inputs"]).items()
-    feeds = {name: words.data, f"{name}.lod0": np.array(words.lod[0])}
-    (got,) = onnxruntime.InferenceSession(reply.content).run(None, feeds)
-    (want,) = tensors(case["outputs"]).values()
-    np.testing.assert_allclose(got, want.data, *MODEL_TOLERANCES["float32"])
+    exported = OnnxModel(onnx.load_from_string(reply.content))
+    for case in model_cases(folder):
+        got = exported.run(tensors(case["inputs"]))
+        assert_outputs(got, tensors(case["outputs"]), MODEL_TOLERANCES)
+
+
+@pytest.mark.parametrize(
+    ("mode", "custom", "bodies"),
+    [("functions", True, True), ("Inline", False, False), ("opaque", True, False)],
+)
+def test_the_mode_and_domain_of_an_export_are_chosen(server, mode, custom, bodies):
+    reply = server.client.get("/v1/models/senta_bow/onnx", params={"mode": mode, "domain": "a.b"})
+    exported = onnx.load_from_string(reply.content)
+    assert any(node.domain == "a.b" for node in exported.graph.node) == custom
+    assert bool(exported.functions) == bodies
+
+
+def test_a_models_graph_is_shown_without_its_weights_data(server):
+    graph = server.client.get("/v1/models/senta_bow/graph").json()
+    assert [node["op"] for node in graph["nodes"]][:2] == ["embedding", "sequence_pool"]
+    assert {key for weight in graph["weights"].values() for key in weight} == {"dtype", "shape"}
 
 
 def test_every_documented_example_runs_as_shown(server):

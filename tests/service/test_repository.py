@@ -1,0 +1,208 @@
+"""The model folder: storing, reloading and deleting, in one process and across workers."""
+
+import contextlib
+import gc
+import json
+import shutil
+import threading
+import weakref
+
+import httpx
+import psutil
+import pytest
+
+import lodserve
+from lodserve.ops.limits import Limits
+from lodserve.service.batching import ModelJob
+from lodserve.service.estimates import Estimator
+from lodserve.service.store import Store
+from support.cases import DATA
+from support.server import outputs_of, serving
+
+ONE = {"inputs": {"x": {"sequences": [[[1]]]}}}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("root") / "models"
+    shutil.copytree(DATA / "paddle" / "senta_bow" / "model", folder / "paddle")
+    (folder / "broken").mkdir()
+    (folder / "broken" / "model.json").write_text("{")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def server(folder):
+    with serving("--model-dir", folder, "--allow-writes") as server:
+        yield server
+
+
+def factor_served(server, name):
+    """Asked on a new connection, so that any worker may answer."""
+    reply = server.post(f"/v1/models/{name}/infer", ONE, headers={"connection": "close"})
+    return outputs_of(reply)["y"].data.item() if reply.status_code != 404 else None
+
+
+def put(server, name, graph):
+    return server.client.put(f"/v1/models/{name}", json=graph, headers={"connection": "close"})
+
+
+def test_a_broken_model_is_reported_and_the_others_serve(server):
+    listed = {each["name"]: each for each in server.client.get("/v1/models").json()["models"]}
+    assert (listed["paddle"]["ready"], listed["broken"]["ready"]) == (True, False)
+    assert "not valid JSON" in listed["broken"]["reason"]
+    assert "not valid JSON" in server.post("/v1/models/broken/infer", ONE).json()["error"]
+    assert any("cannot load a model" in line for line in server.log)
+
+
+def test_a_graph_is_stored_replaced_and_deleted(server, folder, scaling_graph):
+    assert put(server, "a", {"graph": scaling_graph(2)}).json()["inputs"]["x"]["lod_level"] == 1
+    assert factor_served(server, "a") == 2
+    assert put(server, "a", scaling_graph(3)).status_code == 200
+    assert put(server, "a", scaling_graph("three")).status_code == 422
+    assert factor_served(server, "a") == 3
+    assert server.client.delete("/v1/models/a").status_code == 200
+    assert (factor_served(server, "a"), list(folder.glob("*a.*")), (folder / "a").exists()) == (
+        None,
+        [],
+        False,
+    )
+    assert server.client.delete("/v1/models/a").status_code == 404
+
+
+def test_a_failed_reload_keeps_the_version_before(server, folder, scaling_graph):
+    put(server, "kept", scaling_graph(2))
+    (folder / "kept" / "weights.safetensors").write_bytes(b"cut")
+    reply = server.post("/v2/repository/models/kept/load", b"")
+    assert (reply.status_code, "still serves" in reply.json()["error"]) == (422, True)
+    assert factor_served(server, "kept") == 2
+
+
+def test_a_model_copied_in_later_serves_once_it_is_loaded(server, folder, scaling_graph):
+    (folder / "late.json").write_text(json.dumps(scaling_graph(5)))
+    assert server.client.get("/v1/models/late").json()["reason"] == "unloaded"
+    assert server.post("/v2/repository/models/late/load", {}).status_code == 200
+    assert factor_served(server, "late") == 5
+
+
+@pytest.mark.parametrize(
+    "name", ["%2E%2E", "..%2Fout", ".hidden", "a%5Cb", "a%00", "stats", "x" * 65]
+)
+def test_a_name_is_never_a_path(server, folder, scaling_graph, name):
+    before = sorted(folder.parent.rglob("*"))
+    assert put(server, name, scaling_graph(1)).status_code in (404, 422)
+    assert server.client.delete(f"/v1/models/{name}").status_code == 404
+    assert server.post(f"/v2/repository/models/{name}/load", b"").status_code == 404
+    assert sorted(folder.parent.rglob("*")) == before
+
+
+def test_a_model_that_is_no_stored_graph_cannot_be_overwritten(server, folder, scaling_graph):
+    assert put(server, "paddle", scaling_graph(1)).status_code == 403
+    assert server.client.delete("/v1/models/paddle").status_code == 403
+    assert (folder / "paddle" / "__model__").exists()
+
+
+def test_no_request_is_dropped_while_a_model_is_replaced(server, pool, scaling_graph):
+    put(server, "live", scaling_graph(0))
+    done = threading.Event()
+
+    def call_until_done():
+        seen = []
+        while not done.is_set():
+            seen.append(factor_served(server, "live"))
+        return seen
+
+    callers = [pool.submit(call_until_done) for _ in range(4)]
+    for factor in range(1, 8):
+        put(server, "live", scaling_graph(factor))
+    done.set()
+    for seen in (caller.result() for caller in callers):
+        assert None not in seen
+        assert seen == sorted(seen)
+
+
+def test_a_model_that_is_replaced_is_freed_without_the_collector():
+    """The server freezes the collector after its start, so a cycle would keep the weights."""
+    model = lodserve.load(DATA / "paddle" / "senta_bilstm" / "model")
+    inputs = {name: lodserve.LoDTensor([[1]], lengths=[1]) for name in model.inputs}
+    estimator = Estimator(Limits())
+    gc.disable()
+    try:
+        ModelJob(model, inputs, None, estimator).run(Limits())
+        kept = [weakref.ref(each.data) for each in model.graph.weights.values()]
+        del model
+        assert not any(each() is not None for each in kept)
+    finally:
+        gc.enable()
+
+
+def test_all_workers_see_each_change_at_once(tmp_path, scaling_graph):
+    with serving("--model-dir", tmp_path, "--allow-writes", "--workers", 2) as server:
+        workers = [
+            each for each in psutil.Process(server.process.pid).children() if is_worker(each)
+        ]
+
+        def served_by_each():
+            factors = []
+            for other in workers:
+                other.suspend()
+                try:
+                    factors.append(factor_served(server, "a"))
+                finally:
+                    other.resume()
+            return factors
+
+        for factor in (1, 2):
+            put(server, "a", scaling_graph(factor))
+            assert served_by_each() == [factor, factor]
+        for action, factor in (("unload", None), ("load", 2)):
+            server.post(f"/v2/repository/models/a/{action}", b"", headers={"connection": "close"})
+            assert served_by_each() == [factor, factor]
+        assert server.metric("lodserve_requests_total", target="a", status=200) == 6
+        server.client.delete("/v1/models/a", headers={"connection": "close"})
+        assert served_by_each() == [None, None]
+
+
+def is_worker(process):
+    return "spawn_main" in " ".join(process.cmdline())
+
+
+def test_a_kill_in_mid_write_leaves_a_whole_model_for_the_restart(
+    tmp_path, pool, scaling_graph, wait_until
+):
+    def version(factor):
+        graph = scaling_graph(factor)
+        graph["weights"]["ballast"] = {"dtype": "float64", "data": [factor] * 500_000}
+        return graph
+
+    with serving("--model-dir", tmp_path, "--allow-writes") as server:
+        put(server, "a", version(1))
+
+        def keep_writing():
+            with contextlib.suppress(httpx.TransportError):
+                while True:
+                    put(server, "a", version(2))
+
+        writer = pool.submit(keep_writing)
+        wait_until(lambda: any(tmp_path.glob(".a.*")))
+        server.process.kill()
+        writer.result()
+    weights = lodserve.load(tmp_path / "a", "numpy").graph.weights
+    assert set(weights["ballast"].data) == set(weights["factor"].data.ravel())
+    with serving("--model-dir", tmp_path) as server:
+        assert [each["name"] for each in server.client.get("/v1/models").json()["models"]] == ["a"]
+        assert factor_served(server, "a") == weights["factor"].data.item()
+
+
+@pytest.mark.parametrize(
+    ("argument", "name"),
+    [
+        ("lac=some/where", "lac"),
+        ("models/lac_seg/model/", "lac_seg"),
+        ("models/din/model/inference.pdmodel", "din"),
+        ("out/My tagger.v2.onnx", "My_tagger.v2"),
+        ("runs/lr=0.1/best", "best"),
+    ],
+)
+def test_a_model_is_named_after_its_path(argument, name):
+    assert list(Store([argument], None).index()) == [name]
