@@ -62,7 +62,8 @@ test-image: $(VENV)/.has-test  ## Build the image and run it, with ENGINE=docker
 # Ray listens on every interface, so it gets a network that leads nowhere, and ends with the test.
 test-cluster: $(RAY_VENV)/.ready  ## Serve on two Ray nodes, and end one under load; needs Linux
 	unshare --map-root-user --net --pid --mount-proc --kill-child \
-		$(RAY_VENV)/bin/python -m pytest --capture=no --verbose --exitfirst tests/deploy/check_cluster.py $(ARGS)
+		$(RAY_VENV)/bin/python -m pytest --capture=no --verbose --exitfirst --disable-warnings \
+		tests/deploy/check_cluster.py $(ARGS)
 
 $(RAY_VENV)/.ready: pyproject.toml constraints.txt
 	test -x $(RAY_VENV)/bin/python || $(PYTHON) -m venv $(RAY_VENV)
