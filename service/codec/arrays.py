@@ -162,19 +162,32 @@ class ArrayText:
 
     def _parse(self, piece: bytes, start: int, dtype: DType) -> Array:
         """The numbers in a piece of JSON, however they nest."""
-        wide, code = (FLOAT64, "d") if dtype.kind == "f" else (INT64, "i")
-        try:
-            buffer = _parser.parse(piece).as_buffer(of_type=code)  # type: ignore[union-attr,arg-type]
-        except (ValueError, TypeError, RuntimeError):
-            # NaN, 2.0 for an integer, a huge integer, or a mistake that needs a good message.
+        wide = FLOAT64 if dtype.kind == "f" else INT64
+        numbers = _parse_quickly(piece, wide)
+        if numbers is None and wide == INT64:
+            numbers = _as_whole_numbers(_parse_quickly(piece, FLOAT64))
+        if numbers is None:  # NaN, a huge integer, or a mistake that needs a good message
             nested = self.source.parse(piece, start.__add__, PLAIN_DECODER)
             numbers = _from_objects(nested, dtype, wide)
-        else:
-            numbers = np.frombuffer(buffer, wide)
         try:
             return _to_float32(numbers) if dtype == FLOAT32 else convert(numbers, dtype)
         except FloatingPointError:
             return convert(numbers, dtype)
+
+
+def _parse_quickly(piece: bytes, wide: DType) -> Array | None:
+    try:
+        buffer = _parser.parse(piece).as_buffer(of_type="i" if wide.kind == "i" else "d")  # type: ignore[union-attr]
+    except (ValueError, TypeError, RuntimeError):
+        return None
+    return np.frombuffer(buffer, wide)
+
+
+def _as_whole_numbers(numbers: Array | None) -> Array | None:
+    """Integers that were written as 2.0, if none can have lost digits."""
+    if numbers is None or not ((np.abs(numbers) < 2**53) & (numbers == np.trunc(numbers))).all():
+        return None
+    return numbers.astype(INT64)
 
 
 @np.errstate(over="raise", under="ignore")

@@ -114,7 +114,7 @@ def split_sequences(marks: Text, lod_level: int) -> tuple[Shape, list[Array]]:
             raise InputError("a LoD has at least one sequence in each level")
         lod.append(offsets)
     # Without the brackets of the sequences, what is left is a dense tensor.
-    kept = depths > lod_level + 1 - (codes != _OPEN)
+    kept = depths - (codes == _OPEN) > lod_level
     kept[0] = kept[-1] = True
     try:
         return shape_of(codes[kept].tobytes()), lod[1:]
