@@ -24,6 +24,7 @@ class Forecast:
         outputs: Each output's dtype, shape and LoD, as far as they do not depend on values.
         joinable: Whether the request may share a batch with others whose rows have the same
             shapes. If so each output's first size, or its outermost sequence count, is known.
+        is_complete: Whether no size depends on values, so that a run needs no limits of its own.
     """
 
     inputs: dict[str, LoDTensor]
@@ -31,30 +32,39 @@ class Forecast:
     work: int
     peak_bytes: int
     joinable: bool
+    is_complete: bool
 
 
 class _Step:
     """A node with all that does not change between runs worked out."""
 
-    __slots__ = ("first_only", "joined", "node", "recheck", "results", "sources", "spent", "varies")
-
-    def __init__(self, node: Node, graph: Graph, varying: set[str]) -> None:
+    def __init__(self, node: Node, values: Mapping[str, Tensor], varying: set[str]) -> None:
         op = node.op
         self.node = node
         self.sources = [node.inputs.get(slot.name) for slot in op.inputs]
-        produced = list(op.select_outputs(node.plan(graph.values), None))
+        plan = node.plan(values)
+        produced = list(op.select_outputs(plan, None))
         self.results = [(produced.index(slot), name) for slot, name in node.outputs.items()]
         self.first_only = tuple(node.outputs) == op.outputs[:1]
         # Dtypes, ranks and LoD levels held for the graph. A declared size can fail only if free.
-        self.recheck = not all(
-            all_known(graph.values[name].shape[1:]) for name in node.reads
-        ) or any(axis == 0 for slot in op.inputs for axis, _ in slot.fixed_sizes)
+        self.recheck = not all(all_known(values[name].shape[1:]) for name in node.reads) or any(
+            axis == 0 for slot in op.inputs for axis, _ in slot.fixed_sizes
+        )
         self.varies = not varying.isdisjoint(node.reads)
         # None if a variadic input mixes a request's values with constants.
         kinds = {slot: {name in varying for name in names_in(s)} for slot, s in node.inputs.items()}
         mixed = any(len(kind) > 1 for kind in kinds.values())
         self.joined = None if mixed else {slot for slot, kind in kinds.items() if True in kind}
         self.spent: list[str] = []  # the values that no later step reads
+
+        # With `rerun`, a run skips the rule: it reads `source`, and gives `target` so many levels.
+        self.source, *others = node.reads or [""]
+        self.target = next(iter(node.outputs.values()))
+        self.depth = values[self.target].lod_level
+        is_settled = all(isinstance(values[name], Constant) for name in others)
+        has_rows = self.varies and values[self.source].ndim > 0
+        can_rerun = is_settled and has_rows and self.first_only and not self.recheck
+        self.rerun = plan.rerun if can_rerun else None
 
     def plan(self, values: Mapping[str, Tensor]) -> tuple[list[Argument], Plan]:
         node = self.node
@@ -93,8 +103,9 @@ class Executor:
         self._steps: list[_Step] = []
         varying = set(graph.inputs)
         last_use: dict[str, _Step] = {}
+        values = {**graph.values, **weights}
         for node in needed_nodes(graph.nodes, outputs):
-            step = _Step(node, graph, varying)
+            step = _Step(node, values, varying)
             self._steps.append(step)
             last_use.update(dict.fromkeys(node.reads, step))
             if step.varies:
@@ -128,6 +139,7 @@ class Executor:
     def forecast(self, inputs: dict[str, LoDTensor], budget: Budget, batches: bool) -> Forecast:
         """Apply every rule to a request. `batches` is what `keeps_sequences_apart` said."""
         values: dict[str, Tensor] = {**self._weights, **inputs}
+        is_complete = True
         for step in self._steps:
             try:
                 arguments, plan = step.plan(values)
@@ -137,25 +149,30 @@ class Executor:
             promised = self._charge(budget, step, plan, values)
             for (_, name), tensor in zip(step.results, promised, strict=True):
                 values[name] = tensor.without_values()
+                is_complete = is_complete and tensor.is_sized
         outputs = {name: values[name] for name in self._outputs}
         joinable = batches and all(map(_can_be_split_off, outputs.values()))
-        return Forecast(inputs, outputs, budget.work, budget.peak_bytes, joinable)
+        return Forecast(inputs, outputs, budget.work, budget.peak_bytes, joinable, is_complete)
 
     @np.errstate(all="ignore")  # NaN and infinity are results like any other
     def run(self, inputs: dict[str, LoDTensor], budget: Budget | None) -> list[LoDTensor]:
         """The outputs, in order, for inputs that are checked and on the back end."""
-        backend = self._backend
+        backend, wrap = self._backend, LoDTensor.trusted
         values: dict[str, LoDTensor] = {**self._weights, **inputs}
         for step in self._steps:
             try:
-                plan = step.plan(values)[1]
-                if budget:
-                    self._charge(budget, step, plan, values)
-                results = plan.compute(backend, step.first_only)
+                if step.rerun and not budget:
+                    x = values[step.source]
+                    values[step.target] = wrap(step.rerun(backend, x), x.levels[: step.depth])
+                else:
+                    plan = step.plan(values)[1]
+                    if budget:
+                        self._charge(budget, step, plan, values)
+                    results = plan.compute(backend, step.first_only)
+                    for position, name in step.results:
+                        values[name] = results[position]
             except InputError as error:
                 raise self._blame(error, step.node) from None
-            for position, name in step.results:
-                values[name] = results[position]
             for name in step.spent:
                 del values[name]
         return [values[name] for name in self._outputs]
@@ -165,7 +182,9 @@ class Executor:
         budget: Budget, step: _Step, plan: Plan, values: Mapping[str, Tensor]
     ) -> list[Tensor]:
         promised = step.promised(plan)
-        budget.charge(step.node.op.name, plan, [values[name] for name in step.node.reads], promised)
+        budget.charge(
+            step.node.op.title, plan, [values[name] for name in step.node.reads], promised
+        )
         for name in step.spent:
             budget.release(values[name])
         return promised
@@ -182,7 +201,7 @@ class Executor:
         field = f"inputs.{suspects[0]}" if len(suspects) == 1 else "inputs"
         if len(direct) == 1 and direct[0] in self._graph.inputs and part[:1] == ["lod"]:
             field += ".lod"
-        return InputError(f"in {node.op.name}{source}: {error.message}", field)
+        return InputError(f"in {node.op.title}{source}: {error.message}", field)
 
     def _inputs_behind(self, names: Sequence[str]) -> list[str]:
         ancestors = needed_nodes(self._graph.nodes, names)

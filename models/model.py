@@ -12,7 +12,7 @@ from ..ops.backends import backend_for
 from ..ops.errors import InputError, quote, unknown
 from ..ops.limits import Budget, Limits
 from ..ops.reference import Backend
-from ..ops.sizes import differ, show
+from ..ops.sizes import FREE, differ, show
 from ..ops.tensor import LoDTensor, Tensor
 from .executor import Executor, Forecast
 from .graph import Graph
@@ -32,15 +32,16 @@ class Model:
         self, graph: Graph, backend: str | Backend | None = None, *, optimize: bool = True
     ) -> None:
         self.graph = graph
-        self.backend = backend_for(backend)
+        self.backend = chosen = backend_for(backend)
         self.inputs = graph.inputs
         self.outputs = {name: graph.values[name] for name in graph.outputs}
         running = optimise(pin_ranks(graph)) if optimize else pin_ranks(graph)
         weights = {name: self.backend.keep(weight) for name, weight in running.weights.items()}
 
+        # It does not refer to `self`, so a dropped model frees its weights without the collector.
         @functools.lru_cache(32)
         def executor_for(outputs: tuple[str, ...]) -> tuple[Executor, bool]:
-            executor = Executor(running, outputs, self.backend, weights)
+            executor = Executor(running, outputs, chosen, weights)
             return executor, executor.keeps_sequences_apart()
 
         self._executor_for = executor_for
@@ -66,7 +67,7 @@ class Model:
             budget = Budget(limits)
             budget.admit(tensors.values())
         executor, backend = self._executor_for(names)[0], self.backend
-        on_host = all(type(tensor.data) is np.ndarray for tensor in tensors.values())
+        on_host = {type(tensor.data) for tensor in tensors.values()} <= {np.ndarray}
         if backend_for(backend, on_host).on_host:
             return dict(zip(names, executor.run(tensors, budget), strict=True))
         placed = dict(zip(tensors, backend.upload(list(tensors.values())), strict=True))
@@ -103,7 +104,7 @@ class Model:
         return names
 
     def _check_inputs(self, inputs: Mapping[str, Any]) -> dict[str, LoDTensor]:
-        if not isinstance(inputs, Mapping):
+        if type(inputs) is not dict and not isinstance(inputs, Mapping):
             raise InputError(
                 f"inputs are given by name, as in {{{quote(next(iter(self.inputs), 'x'))}: x}}"
             )
@@ -140,6 +141,10 @@ def _conform(value: Any, declared: Tensor) -> LoDTensor:
         hint = "" if tensor.levels else ": give `lod`, `lengths` or `sequences`"
         problem = f"the model takes {declared.lod_level} LoD level(s), got {tensor.lod_level}{hint}"
         raise InputError(problem, "lod")
-    if differ(tensor.shape, declared.shape):
-        raise InputError(f"the model takes shape {show(declared.shape)}, got {show(tensor.shape)}")
+    shape, wanted = tensor.shape, declared.shape
+    only_rows_are_free = wanted and shape and wanted[0] is FREE and shape[1:] == wanted[1:]
+    if not only_rows_are_free and differ(shape, wanted):
+        is_bare = len(shape) == 1 and wanted[1:] == (1,)
+        hint = f"; put each number in a list of its own, or give the shape {show((*shape, 1))}"
+        raise InputError(f"the model takes shape {show(wanted)}, got {show(shape)}{hint * is_bare}")
     return tensor

@@ -1,6 +1,6 @@
 """Turns what callers pass into arrays that kernels trust: contiguous, aligned, of four dtypes."""
 
-from typing import Any, Literal
+from typing import Any, Literal, TypeGuard
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -30,16 +30,22 @@ def as_dtype(dtype: DTypeLike) -> DType:
     return names[name]
 
 
+def is_fit(value: Any) -> TypeGuard[Array]:
+    """Whether kernels can read `value` as it is."""
+    if type(value) is not np.ndarray or value.dtype not in DTYPES:
+        return False
+    flags = value.flags
+    return flags.c_contiguous and flags.aligned and value.ndim <= MAX_RANK
+
+
 def as_array(value: Any, dtype: DTypeLike | None = None) -> Array:
     """`value` as an array that kernels can read, copied only if it has to be.
 
     Arrays keep their dtype, widened if it is a narrow one. Python numbers become int64 if all
     are integers and float32 otherwise. A CuPy array or a DLPack tensor on a GPU stays there.
     """
-    if type(value) is np.ndarray and dtype is None and value.dtype in DTYPES:
-        flags = value.flags
-        if flags.c_contiguous and flags.aligned and value.ndim <= MAX_RANK:
-            return value
+    if dtype is None and is_fit(value):
+        return value
     on_gpu = _is_on_gpu(value)
     array = _device_array(value) if on_gpu else _host_array(value)
     if array.dtype.kind not in "fiu":

@@ -61,7 +61,7 @@ class Op:
         functools.update_wrapper(self, rule)
         parameters = inspect.signature(rule, eval_str=True).parameters.values()
         self.rule = rule
-        self.name = rule.__name__
+        self.name = self.title = rule.__name__
         self.doc = inspect.getdoc(rule) or ""
         self.domain = domain
         self.inputs = tuple(
@@ -81,29 +81,36 @@ class Op:
     def __call__(self, *tensors: Any, backend: str | Backend | None = None, **named: Any) -> Any:
         wants_all = self.on_request is None or named.pop(self.on_request, False)
         arguments = self._gather_arguments(tensors, named)
-        try:
-            attrs = self._remembered_attrs(**named)
-        except TypeError:  # a list cannot be a key
-            attrs = self.attrs.parse(named)
+        attrs = self._parse_attrs(named)
         plan = self.plan(arguments, attrs)
         if self.on_request and wants_all:
             self.select_outputs(plan, self.outputs)
 
-        results = None
-        on_host = True
+        on_host, symbol = True, None
         for argument in arguments:
             for tensor in argument if type(argument) is list else (argument,):
                 if isinstance(tensor, LoDTensor):
                     on_host = on_host and type(tensor.data) is np.ndarray
-                elif isinstance(tensor, Symbolic) and results is None:
-                    outputs = self.select_outputs(plan, None if wants_all else self.outputs[:1])
-                    results = tensor.record(self, arguments, attrs, outputs)
-        if results is None:
-            chosen = backend_for(backend, on_host)
+                elif isinstance(tensor, Symbolic):
+                    symbol = tensor
+        if symbol:
+            outputs = self.select_outputs(plan, None if wants_all else self.outputs[:1])
+            results = symbol.record(self, arguments, attrs, outputs)
+        elif (chosen := backend_for(backend, on_host)).on_host:
+            results = _compute_quietly(plan, chosen, not wants_all)
+        else:
             results = self._run(arguments, attrs, plan, chosen, not wants_all, on_host)
         if len(results) == 1 or not wants_all:
             return results[0]
-        return _result_type(self.name, tuple(self.select_outputs(plan, None)))(*results)
+        is_whole = len(results) == len(self.outputs)
+        names = self.outputs if is_whole else tuple(self.select_outputs(plan, None))
+        return _result_type(self.name, names)(*results)
+
+    def _parse_attrs(self, given: Mapping[str, Any]) -> Attrs:
+        try:
+            return self._remembered_attrs(**given)
+        except TypeError:  # a list cannot be a key
+            return self.attrs.parse(given)
 
     def _gather_arguments(self, tensors: tuple[Any, ...], named: dict[str, Any]) -> list[Argument]:
         """Take the tensors out of a call, leaving the attributes in `named`."""
@@ -116,10 +123,7 @@ class Op:
         given = list(tensors)
         for name in names[len(tensors) :]:
             given.append(named.pop(name, None))
-        for slot, value in zip(self.inputs, given):  # noqa: B905  (the keyword costs 0.2 us a call)
-            if slot.variadic or not (value is None or isinstance(value, Tensor)):
-                return as_arguments(self.inputs, given)
-        return given
+        return as_arguments(self.inputs, given)
 
     def arguments_from(self, inputs: Mapping[str, Any]) -> list[Any]:
         """Inputs given by name, in declared order, with None for those left out."""
@@ -168,7 +172,7 @@ class Op:
     ) -> "Call":
         """Check a call that is given by names, as a request is, without computing anything."""
         arguments = as_arguments(self.inputs, self.arguments_from(inputs))
-        return Call(self, arguments, self.attrs.parse(attrs), outputs, limits or Limits())
+        return Call(self, arguments, self._parse_attrs(attrs), outputs, limits or Limits())
 
     def bind_example(self, example: Example) -> "Call":
         inputs = {k: v for k, v in example.arguments.items() if k in self._input_names}
@@ -236,6 +240,8 @@ class Call:
         op = self.op
         first_only = tuple(self.outputs) == op.outputs[:1]
         results = op._run(self.arguments, self.attrs, self.plan, backend_for(backend), first_only)
+        if first_only:
+            return {op.outputs[0]: results[0]}
         produced = dict(zip(op.select_outputs(self.plan, None), results, strict=False))
         return {name: produced[name] for name in self.outputs}
 
@@ -245,7 +251,7 @@ def op(
     outputs: tuple[str, ...] = ("out",),
     on_request: str | None = None,
     domain: str = DOMAIN,
-    public: bool = True,
+    stands_for: str | None = None,
 ) -> Callable[[Callable[..., Plan]], Op]:
     """Declare an op.
 
@@ -258,14 +264,17 @@ def op(
         outputs: The names of the outputs.
         on_request: A Python keyword without which a call gives the first output alone.
         domain: The op's ONNX domain.
-        public: False for an op that only the optimiser uses: it is neither served nor saved.
+        stands_for: For an op that only the optimiser uses, the op that its errors should name.
+            It is neither served nor saved.
     """
     if not all(isinstance(example, Example) for example in examples):
         raise TypeError("write @op(), with parentheses; its positional arguments are Examples")
 
     def declare(rule: Callable[..., Plan]) -> Op:
         declared = Op(rule, domain, outputs, on_request, examples)
-        if public:
+        if stands_for:
+            declared.title = stands_for
+        else:
             earlier = _REGISTRY.get(declared.name)
             if earlier and earlier.rule.__module__ != rule.__module__:
                 owner = earlier.rule.__module__

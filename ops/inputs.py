@@ -16,7 +16,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from .arrays import DTYPES, FLOAT32, FLOATS, INT64, INTEGERS, MAX_RANK, DType, as_array, is_typed
+from .arrays import (
+    DTYPES,
+    FLOAT32,
+    FLOATS,
+    INT64,
+    INTEGERS,
+    MAX_RANK,
+    DType,
+    as_array,
+    is_fit,
+    is_typed,
+)
 from .errors import InputError, quote
 from .sizes import show
 from .tensor import LoDTensor, Tensor
@@ -165,8 +176,25 @@ def default_dtypes(
     return defaults
 
 
+def _wrapped(slots: Sequence[InputSlot], given: Sequence[Any]) -> list[Argument] | None:
+    """The arguments, if each is a tensor or an array that needs no converting."""
+    arguments = []
+    for slot, value in zip(slots, given):  # noqa: B905  (the keyword costs 0.2 us a call)
+        if slot.variadic:
+            return None
+        if value is None or isinstance(value, Tensor):
+            arguments.append(value)
+        elif is_fit(value):
+            arguments.append(LoDTensor.trusted(value))
+        else:
+            return None
+    return arguments
+
+
 def as_arguments(slots: Sequence[InputSlot], given: Sequence[Any]) -> list[Argument]:
     """Python values as tensors. Lists of numbers take the dtype that the op calls for."""
+    if (ready := _wrapped(slots, given)) is not None:
+        return ready
     for slot, value in zip(slots, given, strict=True):
         if slot.variadic and not isinstance(value, list | tuple | None):
             problem = f"{slot.name} is a list of tensors, got {quote(value)}"

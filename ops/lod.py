@@ -1,6 +1,6 @@
 """A LoD (level of detail): the offsets that divide a flat array into sequences."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,12 +20,12 @@ class Level:
     __slots__ = ("count", "derived", "known", "offsets")
 
     def __init__(self, offsets: Array) -> None:
-        offsets.setflags(write=False)
+        offsets.setflags(False)  # type: ignore[call-arg]  # `write=False` costs thrice as much
         self.offsets = offsets
         self.count = len(offsets) - 1
         self.known = True
         # What a back end works out from the offsets, kept for the next op that shares the level.
-        self.derived: dict[str, Any] = {}
+        self.derived: dict[Hashable, Any] = {}
 
     @classmethod
     def from_lengths(cls, lengths: Array) -> "Level":
@@ -99,6 +99,8 @@ def join_levels(lods: Sequence[Levels]) -> Levels:
 
 def parse_lod(lod: Any, rows: int) -> Levels:
     """Check offsets, outermost level first, against a tensor of `rows` rows."""
+    if type(lod) is list and len(lod) == 1 and _are_few_sound_offsets(lod[0], rows):
+        return (Level(np.array(lod[0], INT64)),)
     levels = _integer_levels(lod, "lod")
     for depth, offsets in enumerate(levels):
         items = rows if depth == len(levels) - 1 else max(len(levels[depth + 1]) - 1, 0)
@@ -134,6 +136,19 @@ def parse_lengths(lengths: Any, rows: int) -> Levels:
             )
         parsed.append(level)
     return tuple(parsed)
+
+
+def _are_few_sound_offsets(offsets: Any, rows: int) -> bool:
+    """Passes the commonest LoD in a fifth of the time that NumPy takes to get going."""
+    if type(offsets) is np.ndarray and offsets.dtype is INT64 and offsets.ndim == 1:
+        numbers = offsets.tolist() if len(offsets) < 100 else []
+    elif type(offsets) is list and len(offsets) < 100 and {*map(type, offsets)} == {int}:
+        numbers = offsets
+    else:
+        return False
+    return (
+        len(numbers) > 1 and numbers[0] == 0 and numbers[-1] == rows and sorted(numbers) == numbers
+    )
 
 
 def _items_name(depth: int, depths: int) -> str:

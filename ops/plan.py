@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .arrays import Array
+from .arrays import Array, DType
 from .errors import InputError
 from .lod import Levels
 from .sizes import Shape, differ, show
@@ -14,6 +14,10 @@ from .tensor import LoDTensor, Tensor
 
 if TYPE_CHECKING:
     from .reference import Backend
+
+Rerun = Callable[["Backend", Tensor], Array]
+
+_UNSIGNED: dict[int, DType] = {4: np.dtype(np.uint32), 8: np.dtype(np.uint64)}
 
 
 @dataclass(slots=True)
@@ -32,6 +36,9 @@ class Plan:
         run_first: A cheaper `run` for a caller who wants only the first output.
         prepare: Packs weights when a model loads, if they are constants.
         work: The multiply-adds needed beyond reading the inputs and writing the outputs.
+        rerun: Computes the first output for another first input, which differs only in its
+            values, rows and offsets. The output has as many of its outermost levels as here. If the
+            other inputs are weights, a model calls this and does not apply the rule again.
     """
 
     outputs: Tensor | tuple[Tensor | None, ...]
@@ -41,6 +48,7 @@ class Plan:
     run_first: Callable[["Backend"], Any] | None = None
     prepare: Callable[["Backend"], object] | None = None
     work: Callable[[], int] | None = None
+    rerun: Rerun | None = None
 
     @property
     def results(self) -> tuple[Tensor | None, ...]:
@@ -52,9 +60,9 @@ class Plan:
         outputs = self.outputs
         if not isinstance(outputs, tuple):
             return [_as_promised(self.run(backend), outputs, backend)]
+        if first_only and self.run_first and outputs[0]:
+            return [_as_promised(self.run_first(backend), outputs[0], backend)]
         promised = [output for output in outputs if output is not None]
-        if first_only and self.run_first:
-            return [_as_promised(self.run_first(backend), promised[0], backend)]
         arrays = self.run(backend)
         arrays = arrays if len(promised) > 1 else (arrays,)
         return [_as_promised(*pair, backend) for pair in zip(arrays, promised, strict=True)]
@@ -63,16 +71,22 @@ class Plan:
 def _as_promised(result: Any, promise: Tensor, backend: "Backend") -> LoDTensor:
     """Hold a result to its rule: the next op's kernel will trust what the rule said."""
     levels: Levels = promise.levels
-    if isinstance(result, LoDTensor):
-        result, levels = result.data, result.levels
-    elif isinstance(result, np.generic) or not result.flags.c_contiguous:
-        result = backend.xp.array(result, order="C")
+    if type(result) is not np.ndarray or not result.flags.c_contiguous:
+        if isinstance(result, LoDTensor):
+            result, levels = result.data, result.levels
+        elif isinstance(result, np.generic) or not result.flags.c_contiguous:
+            result = backend.xp.array(result, order="C")
     shape = result.shape
     if result.dtype != promise.dtype or (shape != promise.shape and differ(shape, promise.shape)):
         raise RuntimeError(
             f"an op computed {result.dtype}{show(shape)}, but its rule said {promise}"
         )
     return LoDTensor.trusted(result, levels)
+
+
+def mapping(x: Tensor, compute: Rerun, apart: bool = True) -> Plan:
+    """The plan of an op that gives a tensor like `x`, and has nothing to check in its rows."""
+    return Plan(x, lambda on: compute(on, x), apart, rerun=compute)
 
 
 def data_of(optional: Tensor | None) -> Array | None:
@@ -107,11 +121,10 @@ def expect_below(tensor: Tensor, name: str, limit: int, meaning: str) -> None:
     if values is None or not values.size:
         return
     # Read as unsigned, a negative number is a huge one: one pass finds both faults.
-    unsigned = values.view(np.uint64 if values.itemsize == 8 else np.uint32)
-    worst = unsigned.argmax()
-    if values.item(worst) < 0 or values.item(worst) >= limit:
+    worst = values.view(_UNSIGNED[values.itemsize]).argmax()
+    if (value := values.item(worst)) < 0 or value >= limit:
         raise InputError(
-            f"{name} holds {values.item(worst)} at position {worst}, out of range: it must be "
+            f"{name} holds {value} at position {worst}, out of range: it must be "
             f"from 0 to {limit - 1} ({meaning})",
             f"inputs.{name}",
         )

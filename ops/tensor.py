@@ -17,14 +17,14 @@ Derived = TypeVar("Derived")
 
 
 class Tensor:
-    """A dtype, a shape and LoD levels. Sizes may be `FREE`, and levels unknown."""
+    """A dtype, a shape and LoD levels, outermost first. Sizes may be `FREE`, and levels unknown."""
 
-    __slots__ = ("_dtype", "_levels", "_shape")
+    __slots__ = ("dtype", "levels", "shape")
 
     def __init__(self, dtype: DType, shape: Shape, levels: Levels = ()) -> None:
-        self._dtype = dtype
-        self._shape = shape
-        self._levels = levels
+        self.dtype = dtype
+        self.shape = shape
+        self.levels = levels
 
     @staticmethod
     def declare(dtype: DTypeLike, shape: Iterable[int | None], lod_level: int = 0) -> "Tensor":
@@ -41,35 +41,22 @@ class Tensor:
         return Tensor(as_dtype(dtype), sizes, tuple(Level.unknown() for _ in range(lod_level)))
 
     @property
-    def dtype(self) -> DType:
-        return self._dtype
-
-    @property
-    def shape(self) -> Shape:
-        return self._shape
-
-    @property
-    def levels(self) -> Levels:
-        """The LoD, outermost level first."""
-        return self._levels
-
-    @property
     def ndim(self) -> int:
-        return len(self._shape)
+        return len(self.shape)
 
     @property
     def lod_level(self) -> int:
-        return len(self._levels)
+        return len(self.levels)
 
     @property
     def declared_shape(self) -> list[int | None]:
         """The shape with None for each free size."""
-        return [None if size is FREE else size for size in self._shape]
+        return [None if size is FREE else size for size in self.shape]
 
     @property
     def is_sized(self) -> bool:
         """Whether every size and every offset is known."""
-        return all_known(self._shape) and all(level.known for level in self._levels)
+        return all_known(self.shape) and all(level.known for level in self.levels)
 
     @property
     def data(self) -> Array:
@@ -82,15 +69,15 @@ class Tensor:
 
     def without_values(self) -> "Tensor":
         """A rule may give an input as the pattern of its output; this keeps the pattern alone."""
-        return Tensor(self._dtype, self._shape, self._levels)
+        return Tensor(self.dtype, self.shape, self.levels)
 
     def derive(self, key: Hashable, make: Callable[[Array], Derived]) -> Derived:
         """`make(self.data)`, which a `Constant` works out only once for each `key`."""
         return make(self.data)
 
     def __repr__(self) -> str:
-        ragged = f", lod_level={self.lod_level}" if self._levels else ""
-        return f"{type(self).__name__}({self._dtype}{show(self._shape)}{ragged})"
+        ragged = f", lod_level={self.lod_level}" if self.levels else ""
+        return f"{type(self).__name__}({self.dtype}{show(self.shape)}{ragged})"
 
 
 class LoDTensor(Tensor):
@@ -103,7 +90,8 @@ class LoDTensor(Tensor):
     The array is shared, not copied, if it is contiguous and float32, float64, int32 or int64.
     """
 
-    __slots__ = ("_data",)
+    __slots__ = ("data",)
+    data: Array  # the rows of all sequences, end to end
 
     def __init__(
         self, data: Any, lod: Any = None, *, lengths: Any = None, dtype: DTypeLike | None = None
@@ -122,15 +110,19 @@ class LoDTensor(Tensor):
             levels = parse_lengths(lengths, rows)
         if levels and not array.ndim:
             raise InputError("a tensor with a LoD needs at least one axis", "data")
-        super().__init__(array.dtype, array.shape, levels)
-        self._data = array
+        _set_data(self, array)
+        _set_dtype(self, array.dtype)
+        _set_shape(self, array.shape)
+        _set_levels(self, levels)
 
     @classmethod
     def trusted(cls, array: Array, levels: Levels = ()) -> Self:
         """Wrap an array fit for kernels and levels that suit it, checking nothing."""
         tensor = object.__new__(cls)
-        tensor._data, tensor._dtype, tensor._shape = array, array.dtype, array.shape
-        tensor._levels = levels
+        _set_data(tensor, array)
+        _set_dtype(tensor, array.dtype)
+        _set_shape(tensor, array.shape)
+        _set_levels(tensor, levels)
         return tensor
 
     @staticmethod
@@ -164,29 +156,29 @@ class LoDTensor(Tensor):
         """Share a pyarrow array's numbers. Lists become LoD levels, and fixed-size lists axes."""
         return LoDTensor(*conversions.from_arrow(array))
 
-    @property
-    def data(self) -> Array:
-        """The rows of all sequences, end to end."""
-        return self._data
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _CHECKED_FIELDS:
+            raise AttributeError(f"a LoDTensor's {name} cannot be changed; make a new LoDTensor")
+        object.__setattr__(self, name, value)
 
     @property
     def values(self) -> Array:
-        data = self._data
+        data = self.data
         return data if isinstance(data, np.ndarray) else data.get()
 
     @property
     def lod(self) -> list[list[int]]:
         """The offsets of each level, outermost first; empty for a dense tensor."""
-        return [level.offsets.tolist() for level in self._levels]
+        return [level.offsets.tolist() for level in self.levels]
 
     @property
     def lengths(self) -> list[list[int]]:
         """The lengths of the sequences of each level, outermost first."""
-        return [level.lengths.tolist() for level in self._levels]
+        return [level.lengths.tolist() for level in self.levels]
 
     def to_sequences(self) -> list[Any]:
         """A view of each sequence's rows, in lists nested as deep as the LoD."""
-        nested: Any = self._data
+        nested: Any = self.data
         for level in reversed(self._ragged_levels()):
             nested = [nested[start:stop] for start, stop in pairwise(level.offsets.tolist())]
         return list(nested)
@@ -198,30 +190,38 @@ class LoDTensor(Tensor):
 
     def to_arrow(self) -> Any:
         """A pyarrow array that shares these numbers and offsets, with a list for each level."""
-        return conversions.to_arrow(self.values, self._levels)
+        return conversions.to_arrow(self.values, self.levels)
 
     def _ragged_levels(self) -> Levels:
-        if not self._levels:
+        if not self.levels:
             raise InputError("a dense tensor has no sequences")
-        return self._levels
+        return self.levels
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.array(self.values, dtype=dtype, copy=copy)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return LoDTensor, (self.values, [level.offsets for level in self._levels])
+        return LoDTensor, (self.values, [level.offsets for level in self.levels])
 
     def __repr__(self) -> str:
         rows = np.array2string(self.values, separator=", ", prefix="LoDTensor(", threshold=200)
-        return f"LoDTensor({rows}{self._brief_lod()}, dtype='{self._dtype}')"
+        return f"LoDTensor({rows}{self._brief_lod()}, dtype='{self.dtype}')"
 
     def __str__(self) -> str:
-        heading = f"LoDTensor({self._dtype}{show(self._shape)}{self._brief_lod()})"
-        return "\n  ".join([heading, *conversions.to_lines(self.values, self._levels)])
+        heading = f"LoDTensor({self.dtype}{show(self.shape)}{self._brief_lod()})"
+        return "\n  ".join([heading, *conversions.to_lines(self.values, self.levels)])
 
     def _brief_lod(self) -> str:
-        levels = ", ".join(quote(level.offsets[:9].tolist()) for level in self._levels)
+        levels = ", ".join(quote(level.offsets[:9].tolist()) for level in self.levels)
         return f", lod=[{levels}]" if levels else ""
+
+
+# Kernels trust these fields, so only the constructors set them. Read-only properties would do
+# the same, but would cost every op a microsecond or two.
+_CHECKED_FIELDS = ("data", "dtype", "shape", "levels")
+_set_data, _set_dtype, _set_shape, _set_levels = (
+    getattr(LoDTensor, name).__set__ for name in _CHECKED_FIELDS
+)
 
 
 class Constant(LoDTensor):
@@ -247,9 +247,9 @@ class Constant(LoDTensor):
         return cls.trusted(array, tensor.levels)
 
     def derive(self, key: Hashable, make: Callable[[Array], Derived]) -> Derived:
-        if key not in self._derived:
-            self._derived[key] = make(self._data)
-        derived: Derived = self._derived[key]
+        derived: Derived | None = self._derived.get(key)
+        if derived is None:
+            derived = self._derived[key] = make(self.data)
         return derived
 
 

@@ -19,12 +19,12 @@ from .kernels import all_variants
 from .machine import CACHE_LINE_BYTES, REGISTER_BYTES
 from .product import PANEL_BYTES, TILE_ROWS
 from .threads import Span, split, split_sequences
-from .weights import Matrix
+from .weights import Matrix, block_rows
 
 _ACTIVATION_WORK = 32
-_BLOCK_BYTES = 96 * 1024  # the rows that a weight's panels pass over stay in a core's L2 cache
 _STREAMED_BYTES = 16 << 20  # a result this large would only push other data out of the cache
 _ROWS_WORTH_PACKING = 24
+_FIRST = np.zeros(1, INT64)
 
 
 class CpuBackend(Backend):
@@ -58,8 +58,8 @@ class CpuBackend(Backend):
             rows.gather_rows.run(
                 INT32,
                 split(len(out), WORK_PER_NUMBER * out.size),
-                *(_words(x), width, index, blank, None if fill is None else _words(fill)),
-                *(_words(out), _is_streamed(out)),
+                *(x, width, index, blank, fill),
+                *(out, _is_streamed(out)),
             )
         return out
 
@@ -69,8 +69,8 @@ class CpuBackend(Backend):
             rows.gather_runs.run(
                 INT32,
                 split_sequences(level, WORK_PER_NUMBER * out.size),
-                *(_words(x), x.nbytes // len(x) // 4, level.offsets, firsts, step),
-                *(_words(out), _is_streamed(out)),
+                *(x, x.nbytes // len(x) // 4, level.offsets, firsts, step),
+                *(out, _is_streamed(out)),
             )
         return out
 
@@ -137,7 +137,7 @@ class CpuBackend(Backend):
         act: Activation,
     ) -> Array:
         out = allocate((len(x), weight.columns), x.dtype)
-        block = min(_block_rows(weight.depth * x.itemsize), max(len(x), 1))
+        block = min(weight.block_rows, len(x) or 1)
         dense.context_linear.run(
             x.dtype,
             split_sequences(level, out.size * weight.depth),
@@ -167,8 +167,7 @@ class CpuBackend(Backend):
         parts = split(count, out.size * depth + WORK_PER_NUMBER * (x.size + out.size), TILE_ROWS)
         layer = depth, columns, bias, activations.CODES[act]
         if weight.is_kept or count >= _ROWS_WORTH_PACKING:
-            block = _block_rows(depth * dtype.itemsize)
-            dense.linear.run(dtype, parts, x, weight.panels, *layer, block, out)
+            dense.linear.run(dtype, parts, x, weight.panels, *layer, weight.block_rows, out)
         else:
             room = dense.SLICE_DEPTH * columns + PANEL_BYTES
             dense.linear_unpacked.run(dtype, parts, x, weight.plain, *layer, out, scratch=room)
@@ -177,7 +176,7 @@ class CpuBackend(Backend):
     def activate(self, x: Array, act: Activation) -> Array:
         if act == "identity":
             return x
-        x, out = np.require(x, requirements="C"), allocate(x.shape, x.dtype)
+        out = allocate(x.shape, x.dtype)
         parts = split(x.size, _ACTIVATION_WORK * x.size, CACHE_LINE_BYTES)
         activations.activate.run(x.dtype, parts, x, activations.CODES[act], out)
         return out
@@ -267,28 +266,22 @@ class CpuBackend(Backend):
         return distances
 
 
-def _words(array: Array) -> Array:
-    return array.reshape(-1).view(INT32)
-
-
 def _is_streamed(out: Array) -> bool:
     """Whether to write `out` past the caches, for which every row must start on a register."""
     return out.nbytes >= _STREAMED_BYTES and out.nbytes // len(out) % REGISTER_BYTES == 0
 
 
-def _block_rows(row_bytes: int) -> int:
-    return min(max(_BLOCK_BYTES // (row_bytes or 1) // TILE_ROWS, 8), 16) * TILE_ROWS
-
-
 def _schedule(x: Array, level: Level, width: int) -> tuple[Sequence[Span], Array, int]:
     """A recurrence's parts, the sequences of each from the longest down, and a group's size."""
     parts = split_sequences(level, x.size * (width + _ACTIVATION_WORK))
-    key = f"longest first, within {parts}"
+    if level.count <= 1:
+        return parts, _FIRST, 1
+    key = "longest first", *parts
     if key not in level.derived:
-        shortness = level.offsets[:-1] - level.offsets[1:]
+        shortness = level.starts - level.stops
         orders = [shortness[start:stop].argsort(kind="stable") + start for start, stop, _ in parts]
         level.derived[key] = np.concatenate(orders)
-    return parts, level.derived[key], min(level.count or 1, _block_rows(4 * width * x.itemsize))
+    return parts, level.derived[key], min(level.count, block_rows(4 * width * x.itemsize))
 
 
 _remembered_bounds = functools.lru_cache(64)(Windows.bounds)
@@ -303,7 +296,8 @@ def _pool(x: Array, windows: Windows, average: bool, mask: Array | None) -> Arra
     bounds = starts, stops, divisors if average else None, count
     work = WORK_PER_NUMBER * (x.size + out.size) + 4 * out.size * min(windows.size, length)
     lanes = REGISTER_BYTES // dtype.itemsize
-    if inner == 1 and 4 * outer > lanes:
+    fills_registers = mask is None and (windows.size or length // count) >= 6 * lanes
+    if inner == 1 and 4 * outer > lanes and not fills_registers:
         parts, room = split(outer, work, lanes), (length + 2 * count + 3 * lanes) * lanes
         pooling.pool_lines.run(dtype, parts, x, length, *bounds, out, mask, scratch=room)
     else:

@@ -7,6 +7,7 @@ The dtype and contiguity of each array are checked on the way in; its size is no
 import inspect
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Annotated, Any
 
 import numba
@@ -27,6 +28,7 @@ from .threads import Span, run_parts
 Numbers = Annotated[Any, "an array of the dtype that the kernel is compiled for"]
 Int32s = Annotated[Any, "an array of int32"]
 Int64s = Annotated[Any, "an array of int64"]
+Words = Annotated[Any, "an array of any dtype, as 32-bit words"]
 Part = Annotated[Any, "always last: this call's share of the work, from .start to .stop"]
 
 # Parameters of helpers.
@@ -49,12 +51,15 @@ class Kernel(dict[DType, Callable[..., None]]):
     def run(self, dtype: DType, parts: Sequence[Span], *arguments: Any, scratch: int = -1) -> None:
         """Call the kernel for each part. `scratch` numbers of workspace follow the arguments."""
         code = self[dtype]
-        if scratch >= 0:
-            run_parts(lambda part: code(*arguments, scratch_space(scratch, dtype), part), parts)
-        elif len(parts) == 1:
+        if len(parts) > 1:
+            run_parts(partial(self._run_part, dtype, arguments, scratch), parts)
+        elif scratch < 0:
             code(*arguments, parts[0])
         else:
-            run_parts(lambda part: code(*arguments, part), parts)
+            code(*arguments, scratch_space(scratch, dtype), parts[0])
+
+    def _run_part(self, dtype: DType, arguments: Any, scratch: int, part: Span) -> None:
+        self.run(dtype, (part,), *arguments, scratch=scratch)
 
     def is_ready(self, dtype: DType) -> bool:
         """Whether the code can be had without compiling."""
@@ -75,6 +80,7 @@ class Kernel(dict[DType, Callable[..., None]]):
             Numbers: Pointer(numba.from_dtype(dtype)),
             Int32s: Pointer(types.int32),
             Int64s: Pointer(types.int64),
+            Words: Pointer(types.uint32),
             Part: _PartType(),
             int: types.int64,
             bool: types.boolean,
@@ -143,11 +149,11 @@ def _unbox_array(pointer: Pointer, array: Any, call: Any) -> Any:
     with builder.if_then(builder.icmp_unsigned("!=", array, call.pyapi.borrow_none())):
         descriptor, byte = field(array, _DESCRIPTOR, cgutils.voidptr_t), ir.IntType(8)
         layout = builder.and_(field(array, _FLAGS, I32), I32(_CONTIGUOUS_AND_ALIGNED))
-        for found, wanted in (
-            (layout, _CONTIGUOUS_AND_ALIGNED),
-            (field(descriptor, _KIND, byte), ord(dtype.kind)),
-            (field(descriptor, _ITEM_SIZE, I64), dtype.itemsize),
-        ):
+        checks = [(layout, _CONTIGUOUS_AND_ALIGNED)]
+        if pointer.dtype != types.uint32:  # Words
+            checks.append((field(descriptor, _KIND, byte), ord(dtype.kind)))
+            checks.append((field(descriptor, _ITEM_SIZE, I64), dtype.itemsize))
+        for found, wanted in checks:
             with builder.if_then(builder.icmp_unsigned("!=", found, found.type(wanted)), False):
                 call.pyapi.err_set_string("PyExc_TypeError", f"not a contiguous array of {dtype}")
                 builder.store(cgutils.true_bit, is_unfit)

@@ -1,6 +1,6 @@
 """Kernels that copy rows. They move 32-bit words, and so serve every dtype."""
 
-from .kernels import Int64s, Numbers, Part, inlined, integer_kernel
+from .kernels import Int64s, Numbers, Part, Words, inlined, integer_kernel
 from .memory import finish_streaming, lanes, load, prefetch, store, stream
 from .vectors import filled
 
@@ -46,12 +46,12 @@ def _write_row(source: Numbers, width: int, target: Numbers, streaming: bool) ->
 
 @integer_kernel
 def gather_rows(
-    x: Numbers,
+    x: Words,
     width: int,
     index: Int64s,
     blank: int,
-    fill: Numbers,
-    out: Numbers,
+    fill: Words,
+    out: Words,
     streaming: bool,
     part: Part,
 ) -> None:
@@ -69,12 +69,12 @@ def gather_rows(
 
 @integer_kernel
 def gather_runs(
-    x: Numbers,
+    x: Words,
     width: int,
     offsets: Int64s,
     firsts: Int64s,
     step: int,
-    out: Numbers,
+    out: Words,
     streaming: bool,
     part: Part,
 ) -> None:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from .kernels import Fixed, Int32s, Int64s, Numbers, Part, Vec, inlined, kernel
 from .memory import lanes, load, prefetch, store
-from .vectors import beats, filled, maximum, positions, where
+from .vectors import beats, filled, lane_max, lane_sum, maximum, positions, where
 
 SUM, AVERAGE, SQRT, MAX = range(4)
 CODES = {"sum": SUM, "average": AVERAGE, "sqrt": SQRT, "max": MAX}
@@ -72,11 +72,34 @@ def _reduce_strip(
 
 
 @inlined
+def _reduce_column(x: Numbers, count: int, take_max: bool) -> float:
+    """Rows of one number lie side by side, so they share a register. They fill at least one."""
+    step = lanes(x)
+    if take_max:
+        greatest = load(x + (count - step), 1)
+        for at in range(0, count - step, step):
+            prefetch(x + (at + _NUMBERS_AHEAD), 1)
+            greatest = maximum(greatest, load(x + at, 1))
+        return float(lane_max(greatest))
+    total = 0.0
+    for block in range(0, count, _BLOCK_ROWS * step):
+        sums = load(x + block, 1, count - block)
+        for at in range(block + step, min(block + _BLOCK_ROWS * step, count), step):
+            prefetch(x + (at + _NUMBERS_AHEAD), 1)
+            sums += load(x + at, 1, count - at)
+        total += lane_sum(sums)
+    return total
+
+
+@inlined
 def reduce_rows(
     source: Source, start: int, stop: int, take_max: bool, divisor: float, out: Numbers
 ) -> None:
     """The maximum, or the sum over `divisor`, of rows `start` to `stop`: at least one."""
     width, step = source.width, lanes(out)
+    if width == 1 and stop - start >= step and not source.index:
+        out[0] = _reduce_column(source.x + start, stop - start, take_max) / divisor
+        return
     for top in range(start, stop, _BLOCK_ROWS):
         bottom = min(top + _BLOCK_ROWS, stop)
         resume, by = top > start, divisor if bottom == stop else 1.0

@@ -56,8 +56,6 @@ def _spans(cuts: list[int]) -> list[Span]:
 
 def run_parts(run: Callable[[Span], None], parts: Sequence[Span]) -> None:
     """Run the first part here and offer the rest to the pool, taking back any that it leaves."""
-    if len(parts) == 1:
-        return run(parts[0])
     offered = [(_pool().submit(run, part), part) for part in parts[1:]]
     run(parts[0])
     for future, part in reversed(offered):
@@ -65,7 +63,6 @@ def run_parts(run: Callable[[Span], None], parts: Sequence[Span]) -> None:
             run(part)
         else:
             future.result()
-    return None
 
 
 @functools.cache

@@ -4,6 +4,7 @@ Vectors take `+`, `-`, `*` and `/` too. Nothing here reorders a sum or drops a N
 """
 
 import operator
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -75,18 +76,18 @@ def _bits_type(vector: Vector) -> Any:
     return ir.VectorType(ir.IntType(vector.dtype.bitwidth), vector.lanes)
 
 
+def _greater(code: Emitter, vector: Vector, a: Any, b: Any) -> Any:
+    # All bits set is a NaN. This is half the work of llvm.maximum, which orders zeros too.
+    builder, bits = code.builder, _bits_type(vector)
+    is_nan = builder.sext(builder.fcmp_unordered("uno", b, b), bits)
+    greater = builder.bitcast(_bounded(code, "<", a, b), bits)
+    return builder.bitcast(builder.or_(greater, is_nan), a.type)
+
+
 @instruction(last_vector)
 def maximum(code: Emitter, a: Operand, b: Operand) -> Any:
     """The greater of the two, or NaN if either is."""
-    builder, bits = code.builder, _bits_type(code.result)
-
-    def emit(a: Any, b: Any) -> Any:
-        # All bits set is a NaN. This is half the work of llvm.maximum, which orders zeros too.
-        is_nan = builder.sext(builder.fcmp_unordered("uno", b, b), bits)
-        greater = builder.bitcast(_bounded(code, "<", a, b), bits)
-        return builder.bitcast(builder.or_(greater, is_nan), a.type)
-
-    return code.each(emit, a, b)
+    return code.each(partial(_greater, code, code.result), a, b)
 
 
 @instruction(lambda a, _: a.holding(types.boolean))
@@ -145,8 +146,8 @@ def lane_sum(code: Emitter, x: Operand) -> Any:
 
 @instruction(lambda x: x.dtype)
 def lane_max(code: Emitter, x: Operand) -> Any:
-    """The greatest number in one register; undefined if it holds a NaN."""
-    return _across_lanes(code, x, lambda a, b: _bounded(code, "<", a, b))
+    """The greatest number in one register, or NaN if it holds one."""
+    return _across_lanes(code, x, partial(_greater, code, x.type))
 
 
 @instruction(lambda x: x if x.lanes == x.registers else None)

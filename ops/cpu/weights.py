@@ -5,16 +5,25 @@ from . import product
 from .buffers import aligned_bytes, allocate
 from .threads import split
 
+_BLOCK_BYTES = 96 * 1024
+
+
+def block_rows(row_bytes: int) -> int:
+    """How many rows a product takes at a time, so that they stay in a core's L2 cache."""
+    tiles = _BLOCK_BYTES // (row_bytes or 1) // product.TILE_ROWS
+    return min(max(tiles, 8), 16) * product.TILE_ROWS
+
 
 class Matrix:
     """A weight that is packed into panels when they are first needed."""
 
-    __slots__ = ("_panels", "columns", "depth", "is_kept", "plain")
+    __slots__ = ("_panels", "block_rows", "columns", "depth", "is_kept", "plain")
 
     def __init__(self, plain: Array, is_kept: bool) -> None:
         """`is_kept` says that it will serve many calls, and so is packed at once."""
         self.plain, self.is_kept = plain, is_kept
         self.depth, self.columns = plain.shape
+        self.block_rows = block_rows(self.depth * plain.itemsize)
         self._panels = self._pack() if is_kept else None
 
     @property

@@ -10,7 +10,7 @@ from ..arrays import FLOAT32, FLOATS, Array, DTypeName, as_dtype
 from ..declaration import Example, op
 from ..errors import InputError
 from ..inputs import Floats, Values
-from ..plan import Plan
+from ..plan import Plan, mapping
 from ..reference import Backend
 from ..sizes import Shape, either, may_equal, show
 from ..tensor import Tensor
@@ -92,7 +92,7 @@ def minimum(x: Values, y: Values) -> Plan:
 @op(Example([1.0, 2.0], x=[1.0, 2.0]))
 def identity(x: Values) -> Plan:
     """`x` unchanged, which gives a value a second name in a graph."""
-    return Plan(x, lambda on: x.data, apart=True)
+    return mapping(x, lambda on, x: x.data)
 
 
 @op(Example([3.0, 5.0], x=[1.0, 2.0], scale=2.0, bias=1.0))
@@ -103,12 +103,12 @@ def scale(x: Values, *, scale: float = 1.0, bias: float = 0.0) -> Plan:
         whole = all(n.is_integer() and abs(n) <= np.iinfo(dtype).max for n in (scale, bias))
         dtype = dtype if whole else FLOAT32
 
-    def run(on: Backend) -> Array:
+    def run(on: Backend, x: Tensor = x) -> Array:
         out = x.data.astype(dtype, copy=False)
         out = out if scale == 1 else out * dtype.type(scale)
         return out if bias == 0 else out + dtype.type(bias)
 
-    return Plan(Tensor(dtype, x.shape, x.levels), run, apart=True)
+    return Plan(Tensor(dtype, x.shape, x.levels), run, apart=True, rerun=run)
 
 
 @op(Example([1, -2], x=[1.7, -2.5], dtype="int64"))
@@ -126,31 +126,31 @@ def clip(x: Floats, *, min: float = -math.inf, max: float = math.inf) -> Plan:
     """`x` held between `min` and `max`."""
     if not min <= max:
         raise InputError(f"min {min} must not be above max {max}", "attrs.min")
-    return Plan(x, lambda on: on.xp.minimum(on.xp.maximum(x.data, min), max), apart=True)
+    return mapping(x, lambda on, x: on.xp.minimum(on.xp.maximum(x.data, min), max))
 
 
 @op(Example([0.0, 0.0, 2.0], x=_SIGNED))
 def relu(x: Floats) -> Plan:
     """`max(x, 0)`."""
-    return Plan(x, lambda on: on.activate(x.data, "relu"), apart=True)
+    return mapping(x, lambda on, x: on.activate(x.data, "relu"))
 
 
 @op(Example([0.2689414, 0.5, 0.8807971], x=_SIGNED))
 def sigmoid(x: Floats) -> Plan:
     """`1 / (1 + exp(-x))`."""
-    return Plan(x, lambda on: on.activate(x.data, "sigmoid"), apart=True)
+    return mapping(x, lambda on, x: on.activate(x.data, "sigmoid"))
 
 
 @op(Example([-0.7615942, 0.0, 0.9640276], x=_SIGNED))
 def tanh(x: Floats) -> Plan:
     """The hyperbolic tangent."""
-    return Plan(x, lambda on: on.activate(x.data, "tanh"), apart=True)
+    return mapping(x, lambda on, x: on.activate(x.data, "tanh"))
 
 
 @op(Example([-0.1, 0.0, 2.0], x=_SIGNED, alpha=0.1))
 def leaky_relu(x: Floats, *, alpha: float = 0.01) -> Plan:
     """`x` where it is positive, and `alpha * x` elsewhere."""
-    return Plan(x, lambda on: on.xp.where(x.data > 0, x.data, x.data * alpha), apart=True)
+    return mapping(x, lambda on, x: on.xp.where(x.data > 0, x.data, x.data * alpha))
 
 
 @op(Example([-0.1586553, 0.0, 1.9544997], x=_SIGNED))
@@ -172,34 +172,34 @@ def gelu(x: Floats, *, approximate: bool = False) -> Plan:
 @op(Example([-0.5, 0.0, 0.6666667], x=_SIGNED))
 def softsign(x: Floats) -> Plan:
     """`x / (1 + |x|)`."""
-    return Plan(x, lambda on: x.data / (1 + abs(x.data)), apart=True)
+    return mapping(x, lambda on, x: x.data / (1 + abs(x.data)))
 
 
 @op(Example([1.0, 0.0, 2.0], x=_SIGNED))
 def absolute(x: Values) -> Plan:
     """`|x|`."""
-    return Plan(x, lambda on: abs(x.data), apart=True)
+    return mapping(x, lambda on, x: abs(x.data))
 
 
 @op(Example([1.0, 0.0, 4.0], x=_SIGNED))
 def square(x: Values) -> Plan:
     """`x * x`."""
-    return Plan(x, lambda on: x.data * x.data, apart=True)
+    return mapping(x, lambda on, x: x.data * x.data)
 
 
 @op(Example([2.0, 3.0], x=[4.0, 9.0]))
 def sqrt(x: Floats) -> Plan:
     """The square root."""
-    return Plan(x, lambda on: on.xp.sqrt(x.data), apart=True)
+    return mapping(x, lambda on, x: on.xp.sqrt(x.data))
 
 
 @op(Example([0.3678794, 1.0, 7.3890561], x=_SIGNED))
 def exp(x: Floats) -> Plan:
     """`e` to the power of `x`."""
-    return Plan(x, lambda on: on.xp.exp(x.data), apart=True)
+    return mapping(x, lambda on, x: on.xp.exp(x.data))
 
 
 @op(Example([0.0, 0.6931472], x=[1.0, 2.0]))
 def log(x: Floats) -> Plan:
     """The natural logarithm."""
-    return Plan(x, lambda on: on.xp.log(x.data), apart=True)
+    return mapping(x, lambda on, x: on.xp.log(x.data))

@@ -7,12 +7,14 @@ from ..arrays import INT64, Array
 from ..declaration import Example, op, ragged
 from ..errors import InputError
 from ..inputs import Floats, Integers, Weight
-from ..plan import Plan, data_of, expect_below, expect_shape
+from ..plan import Plan, Rerun, data_of, expect_below, expect_shape
 from ..primitives import Activation, Reduction
 from ..reference import Backend
 from ..sizes import may_equal, show
 from ..tensor import Tensor
 from .elementwise import broadcast_shapes, joins_by_rows
+
+_ID_RANGE = "the rows of the embedding table"
 
 
 @op(
@@ -25,16 +27,17 @@ def embedding(
 
     Ids equal to `padding_idx`, which counts from the end if negative, give zeros.
     """
-    blank = _check_ids(x, weight, padding_idx)
+    blank = _blank_id(weight, padding_idx)
     out = Tensor(weight.dtype, (*_id_shape(x), weight.shape[1]), x.levels)
-    return Plan(
-        out,
-        lambda on: on.gather_rows(weight.data, _flat_ids(x), blank).reshape(out.shape),
-        apart=x.ndim > 0,
-    )
+
+    def run(on: Backend, x: Tensor = x) -> Array:
+        rows = on.gather_rows(weight.data, _flat_ids(x), blank)
+        return rows if len(out.shape) == 2 else rows.reshape(*_id_shape(x), weight.shape[1])
+
+    return Plan(out, run, apart=x.ndim > 0, rerun=_checking_ids(x, weight, run))
 
 
-@op(public=False)
+@op(stands_for="embedding")
 def embedding_pool(
     x: Annotated[Integers, "[T, ...]{1,2}"],
     weight: Annotated[Weight, "[V, D]"],
@@ -44,21 +47,36 @@ def embedding_pool(
     pad_value: float = 0.0,
 ) -> Plan:
     """`sequence_pool` of an `embedding` of one id a row, without the rows in between."""
-    blank = _check_ids(x, weight, padding_idx)
-    level = x.levels[-1]
-    out = Tensor(weight.dtype, (level.count, *_id_shape(x)[1:], weight.shape[1]), x.levels[:-1])
+    blank, row = _blank_id(weight, padding_idx), (*_id_shape(x)[1:], weight.shape[1])
 
-    def run(on: Backend) -> Array:
+    def run(on: Backend, x: Tensor = x) -> Array:
+        level = x.levels[-1]
         pooled = on.segment_reduce(weight.data, level, pool_type, pad_value, _flat_ids(x), blank)
-        return pooled.reshape(out.shape)
+        return pooled if len(row) == 1 else pooled.reshape(level.count, *row)
 
-    return Plan(out, run, apart=True, work=lambda: 16 * x.shape[0] * weight.shape[1])
+    return Plan(
+        Tensor(weight.dtype, (x.levels[-1].count, *row), x.levels[:-1]),
+        run,
+        apart=True,
+        work=lambda: 16 * x.shape[0] * weight.shape[1],
+        rerun=_checking_ids(x, weight, run),
+    )
 
 
-def _check_ids(x: Tensor, weight: Tensor, padding_idx: int | None) -> int:
-    """Refuse ids outside the table, and give the one that stands for zeros (-1 if none does)."""
+def _checking_ids(ids: Tensor, table: Tensor, run: Rerun) -> Rerun:
+    """Refuse `ids` if any is outside the table, and make `run` do the same for later ones."""
+
+    def rerun(on: Backend, ids: Tensor) -> Array:
+        expect_below(ids, "x", table.shape[0], _ID_RANGE)
+        return run(on, ids)
+
+    expect_below(ids, "x", table.shape[0], _ID_RANGE)
+    return rerun
+
+
+def _blank_id(weight: Tensor, padding_idx: int | None) -> int:
+    """The id that stands for zeros, or -1 if none does."""
     vocabulary = weight.shape[0]
-    expect_below(x, "x", vocabulary, "the rows of the embedding table")
     if padding_idx is None:
         return -1
     if padding_idx < -vocabulary or padding_idx >= vocabulary:
@@ -73,7 +91,8 @@ def _id_shape(x: Tensor) -> tuple[int, ...]:
 
 
 def _flat_ids(x: Tensor) -> Array:
-    return x.data.reshape(-1).astype(INT64, copy=False)
+    ids = x.data.reshape(-1)
+    return ids if x.dtype is INT64 else ids.astype(INT64)
 
 
 @op(Example([[5.0, 0.0]], x=[[1.0, 2.0]], weight=[[1.0, -1.0], [2.0, -2.0]], act="relu"))
@@ -88,12 +107,17 @@ def fc(
     shape, width = x.shape, weight.shape[1]
     expect_shape(weight, "weight", (shape[-1], width), "a row for each column of x")
     expect_shape(bias, "bias", (width,), "one for each column of weight")
+
+    def run(on: Backend, x: Tensor = x) -> Array:
+        return on.linear(x.data, on.pack(weight), data_of(bias), act or "identity")
+
     return Plan(
         Tensor(x.dtype, (*shape[:-1], width), x.levels),
-        lambda on: on.linear(x.data, on.pack(weight), data_of(bias), act or "identity"),
+        run,
         apart=True,
         prepare=lambda on: on.pack(weight),
         work=lambda: math.prod(shape) * max(width, 16),
+        rerun=run,
     )
 
 

@@ -41,7 +41,7 @@ def lstm_unit(
     `dynamic_lstm`, PyTorch or ONNX.
     """
     (batch, inputs), width = x.shape, hidden_prev.shape[1]
-    expect_shape(hidden_prev, "hidden_prev", (batch, width), f"x has {batch} rows")
+    expect_shape(hidden_prev, "hidden_prev", (batch, width), "a row for each row of x")
     expect_shape(cell_prev, "cell_prev", (batch, width), "that of hidden_prev")
     expect_shape(
         weight, "weight", (inputs + width, 4 * width), f"[D+H, 4H], D = {inputs}, H = {width}"
@@ -131,19 +131,24 @@ def dynamic_lstm(
     for name, state in (("h_0", h_0), ("c_0", c_0)):
         expect_shape(state, name, (level.count, width), "a row of H for each sequence of x")
 
-    def run(on: Backend, want_cells: bool = True) -> tuple[Array, Array | None]:
+    def run(on: Backend, x: Tensor = x, want_cells: bool = True) -> tuple[Array, Array | None]:
         activations = gate_activation, cell_activation, candidate_activation
         cell = LSTMCell(on.pack(weight), bias.data, use_peepholes, *activations)
-        return on.lstm(x.data, level, cell, data_of(h_0), data_of(c_0), is_reverse, want_cells)
+        first_states = data_of(h_0), data_of(c_0)
+        return on.lstm(x.data, x.levels[0], cell, *first_states, is_reverse, want_cells)
+
+    def hiddens(on: Backend, x: Tensor = x) -> Array:
+        return run(on, x, want_cells=False)[0]
 
     states = Tensor(x.dtype, (x.shape[0], width), x.levels)
     return Plan(
         (states, states),
         run,
         apart=True,
-        run_first=lambda on: run(on, want_cells=False)[0],
+        run_first=hiddens,
         prepare=lambda on: on.pack(weight),
         work=lambda: x.shape[0] * (4 * width * width + _STEP_WORK),
+        rerun=None if h_0 else hiddens,
     )
 
 
@@ -185,7 +190,7 @@ def dynamic_gru(
     expect_shape(h_0, "h_0", (level.count, width), "a row of H for each sequence of x")
     expect_shape(recurrent_bias, "recurrent_bias", (1, width), "[1, H]")
 
-    def run(on: Backend) -> Array:
+    def run(on: Backend, x: Tensor = x) -> Array:
         cell = GRUCell(
             *_pack_gru(on, weight),
             data_of(bias),
@@ -195,7 +200,7 @@ def dynamic_gru(
             gate_activation,
             candidate_activation,
         )
-        return on.gru(x.data, level, cell, data_of(h_0), is_reverse)
+        return on.gru(x.data, x.levels[0], cell, data_of(h_0), is_reverse)
 
     return Plan(
         Tensor(x.dtype, (x.shape[0], width), x.levels),
@@ -203,6 +208,7 @@ def dynamic_gru(
         apart=True,
         prepare=lambda on: _pack_gru(on, weight),
         work=lambda: x.shape[0] * (3 * width * width + _STEP_WORK),
+        rerun=None if h_0 else run,
     )
 
 
@@ -261,6 +267,5 @@ def _expect_gates(x: Tensor, weight: Tensor, gates: int) -> None:
 
 def _pack_gru(on: Backend, weight: Tensor) -> tuple[Packed, Packed]:
     width = weight.shape[0]
-    return on.pack(weight, 0, (width, 2 * width)), on.pack(
-        weight, 2 * width * width, (width, width)
-    )
+    gates = on.pack(weight, 0, (width, 2 * width))
+    return gates, on.pack(weight, 2 * width * width, (width, width))

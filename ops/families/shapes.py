@@ -127,11 +127,11 @@ def concat(x: list[Annotated[Values, "[T, ...]"]], *, axis: int) -> Plan:
     Along axis 0, tensors with equally many LoD levels join their sequences; others give no LoD.
     """
     first = x[0]
-    axis = resolve_axis(axis, first.ndim)
+    axis = resolve_axis(axis, len(first.shape))
     before, after = first.shape[:axis], first.shape[axis + 1 :]
     total = 0
     for part in x:
-        size = part.shape[axis] if part.ndim > axis else FREE
+        size = part.shape[axis] if len(part.shape) > axis else FREE
         expect_shape(part, "x", (*before, size, *after), "like the first tensor, but for `axis`")
         total += size
     levels = first.levels

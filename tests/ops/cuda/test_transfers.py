@@ -11,6 +11,7 @@ from hostshim import CUDARuntimeError, ledger
 
 import lodserve
 from lodserve import InputError, LoDTensor, ops
+from lodserve.models.optimiser import optimise
 from support.cases import (
     DATA,
     MODEL_TOLERANCES,
@@ -46,15 +47,14 @@ def test_a_batch_takes_one_upload_and_one_download(folder, shim):
         # No room for a weight: only the inputs and their offsets, each rounded up.
         parts = [a for x in inputs.values() for a in (x.data, *(lv.offsets for lv in x.levels))]
         assert ledger.uploads == [sum(-(-part.nbytes // 256) * 256 for part in parts)]
-        # This model's ids pass through an op, so their least and greatest come back to be checked.
-        checked = [8, 8] if folder.name == "doc_hierarchy" else []
-        assert ledger.downloads == [*checked, sum(out.data.nbytes for out in outputs.values())]
+        assert ledger.downloads == [sum(out.data.nbytes for out in outputs.values())]
 
 
 def test_weights_are_uploaded_once(shim):
     folder = DATA / "paddle" / "senta_bilstm"
     model = lodserve.load(folder / "model", "cuda")
-    assert 0 < sum(ledger.uploads) <= sum(w.data.nbytes for w in model.graph.weights.values())
+    weights = optimise(model.graph).weights.values()
+    assert 0 < sum(ledger.uploads) <= sum(weight.data.nbytes for weight in weights)
 
 
 @pytest.mark.parametrize("wrap", [lambda array: array, Foreign])

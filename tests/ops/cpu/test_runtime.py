@@ -1,0 +1,132 @@
+"""What surrounds the kernels: their arguments, memory, threads and cache."""
+
+import logging
+import multiprocessing
+import threading
+
+import numpy as np
+import pytest
+
+from lodserve import LoDTensor, ops
+from lodserve.ops.arrays import FLOAT32
+from lodserve.ops.cpu import activations, buffers, cache, kernels, machine, threads
+from lodserve.ops.errors import BackendError
+from lodserve.ops.lod import Level
+
+
+@pytest.mark.parametrize(
+    "unfit", [np.zeros(4), np.zeros(4, "int32"), np.zeros(8, "float32")[::2]], ids=str
+)
+def test_a_kernel_refuses_an_array_that_it_would_misread(unfit):
+    with pytest.raises(TypeError, match="not a contiguous array of float32"):
+        activations.erf.run(FLOAT32, [(0, 4, True)], unfit, np.zeros(4, "float32"))
+
+
+def test_a_block_is_lent_again_only_when_its_last_view_is_gone():
+    first = buffers.allocate((1000, 333), FLOAT32)
+    address, views = first.ctypes.data, [first[5:].T[3], memoryview(first[7])]
+    assert address % machine.CACHE_LINE_BYTES == 0
+    del first
+    while views:
+        assert buffers.allocate((1000, 333), FLOAT32).ctypes.data != address
+        views.pop()
+    assert buffers.allocate((1000, 333), FLOAT32).ctypes.data == address
+
+
+def test_spare_blocks_are_bounded():
+    for megabytes in range(1, 400, 23):
+        buffers.allocate((megabytes << 18,), FLOAT32)
+    assert 0 < sum(block.size for block in buffers._spare_blocks) <= 256 << 20
+
+
+def test_parts_have_about_equally_many_rows(monkeypatch):
+    monkeypatch.setattr(threads, "THREADS", 2)
+    level = Level.from_lengths(np.array([100, *[1] * 100]))
+    assert threads.split_sequences(level, 10**9) == [(0, 1, True), (1, 101, True)]
+    assert threads.split_sequences(level, 1000) == ((0, 101, False),)
+
+
+def test_a_caller_takes_back_what_a_busy_pool_has_not_started():
+    release, ran = threading.Event(), []
+    busy = [threads._pool().submit(release.wait) for _ in range(threads._pool()._max_workers)]
+    threads.run_parts(lambda _: ran.append(threading.get_ident()), [(0, 1, True), (1, 2, True)])
+    release.set()
+    assert ran == [threading.get_ident()] * 2
+    assert all(each.result() for each in busy)
+
+
+def pooled_ones():
+    x = LoDTensor(np.ones((40_000, 64), "float32"), lengths=[20_000, 20_000])
+    assert (ops.sequence_pool(x, pool_type="sum", backend="cpu").data == 20_000).all()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_can_use_threads(monkeypatch):
+    monkeypatch.setattr(threads, "THREADS", 2)
+    pooled_ones()
+    child = multiprocessing.get_context("fork").Process(target=pooled_ones, daemon=True)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
+
+
+@pytest.mark.parametrize(
+    ("files", "cores"),
+    [
+        ({}, 8),
+        ({"cpu.max": "max 100000"}, 8),
+        ({"cpu.max": "150000 100000"}, 2),
+        ({"cpu.max": "5000000 100000"}, 8),
+        ({"cpu/cpu.cfs_quota_us": "300000", "cpu/cpu.cfs_period_us": "100000"}, 3),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 8),
+    ],
+)
+def test_threads_follow_the_container_quota(tmp_path, monkeypatch, files, cores):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8), raising=False)
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text + "\n")
+    assert machine.usable_cores(tmp_path) == cores
+
+
+@pytest.mark.parametrize("text", ["0", "-2", "many", "1.5"])
+def test_a_bad_thread_count_is_named(monkeypatch, text):
+    monkeypatch.setenv("LODSERVE_THREADS", text)
+    with pytest.raises(
+        BackendError, match=f"LODSERVE_THREADS must be from 1 to 1024, got '{text}'"
+    ):
+        machine.thread_count()
+
+
+@pytest.fixture
+def new_process(monkeypatch):
+    """Gives the erf kernel as a process that has just started would see it."""
+    monkeypatch.setattr(kernels, "_KERNELS", [])
+    return lambda: kernels.kernel(activations.erf.function)
+
+
+def erf_of_one(kernel):
+    out = np.zeros(1, "float32")
+    kernel.run(FLOAT32, [(0, 1, False)], np.ones(1, "float32"), out)
+    return out[0]
+
+
+def test_a_kernel_is_kept_on_disk_and_compiled_again_if_damaged(new_process, tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "folder", lambda: tmp_path)
+    assert not new_process().is_ready(FLOAT32)
+    erf_of_one(new_process())
+    assert (kept := new_process()).is_ready(FLOAT32)
+    assert erf_of_one(kept) == pytest.approx(0.8427008)
+    (file,) = tmp_path.iterdir()
+    file.write_bytes(file.read_bytes()[:-100])
+    assert not new_process().is_ready(FLOAT32)
+    assert erf_of_one(new_process()) == pytest.approx(0.8427008)
+
+
+def test_an_unwritable_cache_is_one_warning(new_process, tmp_path, monkeypatch, caplog):
+    (tmp_path / "file").touch()
+    monkeypatch.setattr(cache, "folder", lambda: tmp_path / "file" / "kernels")
+    monkeypatch.setattr(logging.getLogger("lodserve"), "propagate", True)
+    assert erf_of_one(new_process()) == erf_of_one(new_process()) == pytest.approx(0.8427008)
+    (warning,) = caplog.messages
+    assert "set LODSERVE_CACHE_DIR" in warning

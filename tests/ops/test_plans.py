@@ -1,0 +1,90 @@
+"""What a plan claims of itself holds, on seeded random calls of every op."""
+
+import numpy as np
+import pytest
+
+from lodserve import InputError, LoDTensor, ops
+from lodserve.ops.backends import backend_for
+from lodserve.ops.inputs import tensors_in
+from lodserve.ops.lod import Level, join_levels
+from support.cases import assert_outputs, assert_same
+from support.draws import CALLS, Draw, draw_call
+
+CALLS_PER_OP = 25
+
+
+def valid_calls(op_name):
+    op, found = ops.find_op(op_name), []
+    for seed in range(30 * CALLS_PER_OP):
+        try:
+            inputs, attrs = draw_call(Draw([seed, 1, *op_name.encode()]), op)
+            call = op.bind(inputs, attrs)
+            found.append((call, attrs, call.run("numpy")))
+        except InputError:
+            continue
+        if len(found) == CALLS_PER_OP:
+            return found
+    pytest.fail(f"only {len(found)} of the calls drawn were valid")
+
+
+def each_tensor(function, *arguments):
+    if isinstance(arguments[0], list):
+        return [function(*tensors) for tensors in zip(*arguments, strict=True)]
+    return function(*arguments)
+
+
+def joined(*tensors):
+    rows = np.concatenate([tensor.data for tensor in tensors])
+    return LoDTensor.trusted(rows, join_levels([tensor.levels for tensor in tensors]))
+
+
+def spoiled(tensor):
+    """A batch-mate of the same layout, all of whose floats are NaN."""
+    if tensor.dtype.kind != "f":
+        return tensor
+    return LoDTensor.trusted(np.full_like(tensor.data, np.nan), tensor.levels)
+
+
+@pytest.mark.parametrize("op_name", CALLS)
+def test_a_call_that_keeps_sequences_apart_gives_the_same_in_a_batch(op_name, backend):
+    for call, attrs, _ in valid_calls(op_name):
+        op, alone = call.op, call.inputs
+        given = [
+            pair for pair in tensors_in(op.inputs, call.arguments) if not pair[0].holds.is_weight
+        ]
+        rows = {slot.name for slot, _ in given}
+        if not all(t.ndim for _, t in given) or not op.keeps_apart(call.plan, call.arguments, rows):
+            continue
+        mate = alone | {name: each_tensor(spoiled, alone[name]) for name in rows}
+        batch = alone | {name: each_tensor(joined, mate[name], alone[name]) for name in rows}
+        outputs = [name for name in call.outputs if name not in call.plan.batch_wide]
+        first, second, both = (
+            op.bind(x, attrs, outputs).run(backend) for x in (mate, alone, batch)
+        )
+        assert_outputs(both, {name: joined(first[name], second[name]) for name in outputs})
+
+
+@pytest.mark.parametrize("op_name", CALLS)
+def test_the_rule_foretells_the_result(op_name):
+    for call, _, results in valid_calls(op_name):
+        for name, promised in call.outputs.items():
+            got = results[name]
+            assert (got.dtype, got.lod_level) == (promised.dtype, promised.lod_level)
+            sizes = zip(promised.declared_shape, got.shape, strict=True)
+            assert all(size in (None, actual) for size, actual in sizes)
+            assert not any(map(Level.differs, promised.levels, got.levels))
+            assert not got.levels or got.levels[-1].total == got.shape[0]
+
+
+@pytest.mark.parametrize("op_name", CALLS)
+def test_a_rerun_gives_what_a_new_call_would(op_name, backend):
+    for call, attrs, _ in valid_calls(op_name):
+        (slot, x), *_ = call.inputs.items()
+        if not call.plan.rerun or not x.ndim:
+            continue
+        longer, first = joined(x, x), call.op.outputs[0]
+        want = call.op.bind(call.inputs | {slot: longer}, attrs, [first]).run(backend)[first]
+        with np.errstate(all="ignore"):
+            got = call.plan.rerun(backend_for(backend), longer)
+        assert got.flags.c_contiguous
+        assert_same(LoDTensor.trusted(got, longer.levels[: call.outputs[first].lod_level]), want)
