@@ -14,6 +14,7 @@ build/decoder/model.json: examples/attention_decoder.py | $(VENV)/.has-base
 	LODSERVE_BACKEND=numpy $(BIN)/python $< build >/dev/null
 
 test: $(VENV)/.has-test  ## Run the tests; pass pytest's options in ARGS
+	@$(BIN)/python -c 'from lodserve.ops.cpu import CpuBackend; CpuBackend().warm_up()'  # once, not in each worker
 	$(BIN)/python -m pytest --numprocesses auto --dist loadfile $(ARGS)
 
 lint: $(VENV)/.has-lint typecheck  ## Check style, types and the direction of imports
@@ -52,6 +53,27 @@ fuzz: $(VENV)/.has-test $(VENV)/.has-fuzz  ## Fuzz the model readers for five mi
 	PYTHONPATH=tests $(BIN)/python tests/fuzz/fuzz_readers.py build/fuzz -artifact_prefix=build/ \
 		-max_total_time=300 -max_len=100000 -timeout=20 -rss_limit_mb=2048 $(ARGS)
 	$(BIN)/python -m pytest tests/fuzz
+
+# Each peer has an environment of its own. Paddle 1.8 needs Python 3.7, and is left out without one.
+OLD_PYTHON ?= python3.7
+PEER_torch := torch==2.13.0 numpy
+PEER_paddle := paddlepaddle==2.6.2 'numpy<2' setuptools fastapi uvicorn uvloop httptools
+PEER_triton := nvidia-pytriton 'numpy<2'
+PEER_old_paddle := --no-deps paddlepaddle==1.8.5 'numpy<1.22' 'protobuf<3.21' astor decorator funcsigs \
+	gast==0.3.3 importlib-metadata objgraph prettytable six typing-extensions wcwidth zipp
+PEERS = torch paddle triton $(shell $(OLD_PYTHON) -c 'print("old_paddle")' 2>/dev/null)
+.PHONY: bench
+
+bench: $(VENV)/.has-test $(VENV)/.has-bench $(PEERS:%=.peers/%/.has-peer)  ## Time lodserve beside its peers, and redraw the figures in docs/
+	@mkdir -p build
+	$(BIN)/python benchmarks/speed.py --json build/speed.json
+	$(BIN)/python benchmarks/http_speed.py --json build/http_speed.json
+	$(BIN)/python benchmarks/publish.py build/speed.json build/http_speed.json
+
+.peers/%/.has-peer:
+	$(if $(filter old_paddle,$*),$(OLD_PYTHON),$(PYTHON)) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet $(PEER_$*)
+	@touch $@
 
 RAY_VENV := .peers/ray
 .PHONY: test-image test-cluster

@@ -1,0 +1,174 @@
+"""The work that is timed, and the speed that each piece should reach beside each peer."""
+
+import json
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from lodserve.loading import read_graph
+
+from .widening import VOCABULARY, widen
+
+SAMPLES = Path(__file__).parents[2] / "tests" / "data" / "paddle"
+# Each sample's sizes are multiplied by this: senta_bow's vectors become 128 wide, for one.
+WIDENING = {
+    "senta_bow": 8,
+    "senta_cnn": 8,
+    "senta_bilstm": 10,
+    "stacked_lstm": 16,
+    "attention_lstm": 32,
+    "ctr_dnn": 10,
+    "decoder_step": 32,
+    "din": 10,
+    "doc_hierarchy": 10,
+    "pool1d_net": 16,
+}
+SAVED_BY_PADDLE_2 = ("din", "doc_hierarchy", "pool1d_net")
+
+
+@dataclass
+class Case:
+    name: str
+    kind: str
+    arrays: Callable[[], dict[str, np.ndarray]]
+    settings: dict = field(default_factory=dict)
+    engines: tuple[str, ...] = ("torch", "onnxruntime", "numpy", "machine")
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).standard_normal(shape, "float32")
+
+
+def offsets(count, mean):
+    """Log-normal lengths, as those of sentences are; a lone sequence has the mean length."""
+    lengths = np.random.default_rng(count).lognormal(np.log(mean) - 0.18, 0.6, count)
+    return np.cumsum([0, *(np.ceil(lengths) if count > 1 else [mean])]).astype("int64")
+
+
+def rows(lod, width):
+    return {"x": normal(lod[-1], width), "x.lod0": lod}
+
+
+def sentences(folder, count):
+    """`count` recorded sentences; a lone one is of the median length."""
+    found = []
+    for case in json.loads((folder / "cases.json").read_bytes()):
+        (words,) = case["inputs"].values()
+        found += np.split(np.array(words["data"], "int64"), words["lod"][0][1:-1])
+    picked = [sorted(found, key=len)[len(found) // 2]] if count == 1 else (found * 4)[:count]
+    lod = np.cumsum([0, *map(len, picked)])
+    return {"words": np.concatenate(picked)[:, None], "words.lod0": lod}
+
+
+def requests(name, folder, batch):
+    """A batch for a sample model, which is widened into `folder` first."""
+    if not folder.exists():
+        widen(SAMPLES / name, WIDENING[name], folder, (2, 3) if name == "pool1d_net" else ())
+    rng, arrays = np.random.default_rng(0), {}
+    for input_name, declared in read_graph(folder).inputs.items():
+        count = batch
+        for level in range(declared.lod_level):
+            is_short = name == "ctr_dnn" or level < declared.lod_level - 1
+            arrays[f"{input_name}.lod{level}"] = lod = offsets(count, 4 if is_short else 30)
+            count = lod[-1]
+        shape = [count, *(size or 200 for size in declared.declared_shape[1:])]
+        is_ids = declared.dtype.kind == "i"
+        arrays[input_name] = rng.integers(VOCABULARY, size=shape) if is_ids else normal(*shape)
+    return arrays
+
+
+def model_cases(workspace: Path) -> Iterator[Case]:
+    peers = ("paddle", "old_paddle", "onnxruntime")
+    if lac := os.environ.get("LODSERVE_LAC_DIR"):
+        for batch in (1, 64, 640):
+            arrays, path = partial(sentences, Path(lac), batch), {"path": f"{lac}/model"}
+            engines = peers + ("two_threads",) * (batch > 1)
+            yield Case(f"lac_seg, batch {batch}", "model", arrays, path, engines)
+    for name in WIDENING:
+        # Paddle 2 has no lstm_unit, and Paddle 1 cannot read what Paddle 2 saved.
+        unable = "paddle" if name == "decoder_step" else "old_paddle" * (name in SAVED_BY_PADDLE_2)
+        engines = tuple(peer for peer in peers if peer != unable)
+        for batch in (1, 64):
+            arrays = partial(requests, name, workspace / name, batch)
+            path = {"path": str(workspace / name)}
+            yield Case(f"{name}, batch {batch}", "model", arrays, path, engines)
+
+
+def pooling_cases() -> Iterator[Case]:
+    for count, mean, width, pool_types in (
+        (4096, 50, 128, ("sum", "average", "max")),
+        (4096, 50, 100, ("sum", "max")),
+        (100_000, 5, 16, ("sum", "average", "max")),
+        (32, 30, 128, ("sum", "max")),
+    ):
+        for pool_type in pool_types:
+            name = f"{pool_type} pool, {count} × {mean} × {width}"
+            arrays, settings = partial(rows, offsets(count, mean), width), {"pool_type": pool_type}
+            yield Case(name, "pool", arrays, settings, ("torch", "paddle", "machine"))
+
+
+def expansion_cases() -> Iterator[Case]:
+    def arrays(width):
+        lod = offsets(4096, 50)
+        return {"x": normal(4096, width), "y": normal(lod[-1], 1), "y.lod0": lod}
+
+    for width, in_model in ((128, False), (128, True), (100, True)):
+        name = f"expand{' in a model' * in_model}, 4096 × 50 × {width}"
+        yield Case(name, "expand", partial(arrays, width), {"in_model": in_model})
+
+
+def recurrent_cases() -> Iterator[Case]:
+    def step(batch, width):
+        states = dict(zip(("x", "hidden", "cell"), normal(3, batch, width), strict=True))
+        return states | {"weight": normal(2 * width, 4 * width) / 20, "bias": normal(4 * width)}
+
+    for in_model in (True, False):
+        for batch in (1, 256):
+            name = f"lstm_unit{' in a model' * in_model}, B = {batch}, H = 256"
+            yield Case(name, "lstm_unit", partial(step, batch, 256), {"in_model": in_model})
+
+    def layer(lod, gates, width):
+        names = ("weight_ih_l0", "weight_hh_l0", "bias_ih_l0", "bias_hh_l0")
+        weights = *normal(2, gates * width, width) / width**0.5, *normal(2, gates * width)
+        return rows(lod, width) | dict(zip(names, weights, strict=True))
+
+    skewed = np.cumsum([0, 8000, *[5] * 63])
+    for cell, gates in (("LSTM", 4), ("GRU", 3)):
+        for label, lod, width in (
+            ("1 × 30", offsets(1, 30), 128),
+            ("64 × 30", offsets(64, 30), 128),
+            ("64 × 30", offsets(64, 30), 100),
+            ("64 × 30", offsets(64, 30), 300),
+            ("640 × 30", offsets(640, 30), 128),
+            ("8000 + 63 × 5", skewed, 128),
+        ):
+            engines = Case.engines + ("two_threads",) * label.startswith("64")
+            arrays = partial(layer, lod, gates, width)
+            yield Case(
+                f"{cell}, {label}, H = {width}", "recurrence", arrays, {"cell": cell}, engines
+            )
+
+
+def window_cases() -> Iterator[Case]:
+    for label, shape, attrs in (
+        ("k 3, s 2", (64, 256, 1024), {"kernel_size": 3, "stride": 2}),
+        ("k 3, s 2", (16, 100, 333), {"kernel_size": 3, "stride": 2}),
+        ("k 5, s 1, p 2", (16, 100, 333), {"kernel_size": 5, "stride": 1, "padding": 2}),
+        ("k 3, s 2, mask", (16, 100, 333), {"kernel_size": 3, "stride": 2, "return_mask": True}),
+        ("to 16", (64, 256, 1024), {"output_size": 16}),
+        ("to 7", (16, 100, 333), {"output_size": 7}),
+    ):
+        for how in ("max",) if "return_mask" in attrs else ("max", "avg"):
+            op = f"{'adaptive_' * ('output_size' in attrs)}{how}_pool1d"
+            name = f"{op}, {label}, {' × '.join(map(str, shape))}"
+            yield Case(name, "pool1d", lambda s=shape: {"x": normal(*s)}, {"op": op, **attrs})
+
+
+def all_cases(workspace: Path) -> Iterator[Case]:
+    yield from model_cases(workspace)
+    for family in (pooling_cases, expansion_cases, recurrent_cases, window_cases):
+        yield from family()

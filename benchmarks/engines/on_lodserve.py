@@ -1,0 +1,55 @@
+"""lodserve, through its public API with every check on."""
+
+import lodserve
+from lodserve import Input, LoDTensor, compose, layers, ops
+
+VERSION = lodserve.__version__
+
+
+def _ragged(arrays, name):
+    levels = [arrays[key] for key in (f"{name}.lod0", f"{name}.lod1") if key in arrays]
+    return LoDTensor(arrays[name], levels)
+
+
+def _running(model, arrays):
+    """The tensors are made anew for each call, as a caller would have to."""
+    return {"": lambda: list(model.run({n: _ragged(arrays, n) for n in model.inputs}).values())}
+
+
+def model(arrays, path):
+    return _running(lodserve.load(path), arrays)
+
+
+def pool(arrays, pool_type):
+    x = _ragged(arrays, "x")
+    return {"": lambda: ops.sequence_pool(x, pool_type=pool_type)}
+
+
+def expand(arrays, in_model):
+    if not in_model:
+        y = _ragged(arrays, "y")
+        return {"": lambda: ops.sequence_expand(arrays["x"], y)}
+    x, y = Input("x", [None, arrays["x"].shape[1]]), Input("y", [None, 1], lod_level=1)
+    return _running(compose({"out": ops.sequence_expand(x, y)}), arrays)
+
+
+def lstm_unit(arrays, in_model):
+    names, weights = ("x", "hidden", "cell"), (arrays["weight"], arrays["bias"])
+    if not in_model:
+        return {"": lambda: ops.lstm_unit(*(arrays[name] for name in names), *weights)}
+    inputs = {name: Input(name, [None, arrays[name].shape[1]]) for name in names}
+    step = compose(dict(zip("hc", ops.lstm_unit(*inputs.values(), *weights), strict=True)))
+    feed = {name: arrays[name] for name in names}
+    return {"": lambda: list(step.run(feed).values())}
+
+
+def recurrence(arrays, cell):
+    state = {name: array for name, array in arrays.items() if name.endswith("_l0")}
+    layer = getattr(layers, cell).from_state_dict(state)
+    x = Input("x", [None, layer.input_size], lod_level=1)
+    return _running(compose({"out": layer(x)}), arrays)
+
+
+def pool1d(arrays, op, **attrs):
+    function = getattr(ops, op)
+    return {"": lambda: function(arrays["x"], **attrs)}

@@ -1,0 +1,52 @@
+"""The machine's limits: the time just to read a case's input, or to do its multiply-adds."""
+
+import platform
+
+import numpy as np
+
+from lodserve.ops.cpu.kernels import Numbers, Part, kernel
+from lodserve.ops.cpu.machine import REGISTER_BYTES
+from lodserve.ops.cpu.memory import lanes, load, prefetch, store
+from lodserve.ops.cpu.vectors import multiply_add
+
+VERSION = f"{platform.machine()}, {REGISTER_BYTES}-byte registers"
+CHAINS = 12
+
+
+@kernel
+def read(x: Numbers, out: Numbers, part: Part):
+    total, step = load(out, 8), 8 * lanes(x)
+    for at in range(0, part.stop - step, step):
+        prefetch(x + (at + 1024), 8)
+        total += load(x + at, 8)
+    store(out, total)
+
+
+@kernel
+def multiply_and_add(out: Numbers, part: Part):
+    total = load(out, CHAINS)
+    for _ in range(0, part.stop, CHAINS * lanes(out)):
+        total = multiply_add(total, 0.5, 1.0)
+    store(out, total)
+
+
+def _limit(limiting, count, *arrays):
+    out = np.zeros(CHAINS * REGISTER_BYTES, "float32")
+    run = limiting._compile(out.dtype)  # not from the cache, which does not watch this file
+    return lambda: run(*arrays, out, (0, count, False)), lambda _: []
+
+
+def pool(arrays, **_):
+    return {"memory read": _limit(read, arrays["x"].size, arrays["x"])}
+
+
+pool1d = pool
+
+
+def recurrence(arrays, cell):
+    per_row = arrays["weight_ih_l0"].size + arrays["weight_hh_l0"].size
+    return {"FMA peak": _limit(multiply_and_add, len(arrays["x"]) * per_row)}
+
+
+def lstm_unit(arrays, in_model):
+    return {"FMA peak": _limit(multiply_and_add, len(arrays["x"]) * arrays["weight"].size)}
