@@ -38,7 +38,9 @@ class Server:
             self.process.kill()
             raise RuntimeError("the server did not start:\n" + "".join(self.log))
         self.port = httpx.URL(self.url).port
-        self.client = httpx.Client(base_url=self.url, timeout=60, trust_env=False)
+        # When httpx trims its pool, it may close a connection that another thread has just taken.
+        untrimmed = httpx.Limits(max_keepalive_connections=None, keepalive_expiry=None)
+        self.client = httpx.Client(base_url=self.url, timeout=60, trust_env=False, limits=untrimmed)
 
     def post(self, path, body, **options):
         """Send bytes as they are, and anything else as JSON with bare NaN allowed."""

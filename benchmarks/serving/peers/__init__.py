@@ -48,7 +48,6 @@ def triton(python: Path) -> Iterator[Server]:
             f"--http-port={PORT}",
             *(f"--allow-{each}=false" for each in ("grpc", "metrics", "sagemaker", "vertex-ai")),
             "--disable-auto-complete-config",
-            "--exit-timeout-secs=1",
             "--log-info=false",
         ]
         env = {
