@@ -65,7 +65,8 @@ class ModelJob(Job):
             self.kind = model, estimate.kind
 
     def run(self, limits: Limits) -> Tensors:
-        return self.model.run(self.inputs, self.estimate.outputs, limits=limits)
+        unforeseen = None if self.estimate.is_complete else limits
+        return self.model.run(self.inputs, self.estimate.outputs, limits=unforeseen)
 
 
 class Outcomes(NamedTuple):
@@ -90,7 +91,8 @@ def run_batch(jobs: Sequence[Job], limits: Limits) -> Outcomes:
 def _run_joined(jobs: Sequence[ModelJob], limits: Limits) -> list[Tensors]:
     first = jobs[0]
     inputs = {name: _join([job.inputs[name] for job in jobs]) for name in first.inputs}
-    outputs = first.model.run(inputs, first.estimate.outputs, limits=limits)
+    unforeseen = None if all([job.estimate.is_complete for job in jobs]) else limits
+    outputs = first.model.run(inputs, first.estimate.outputs, limits=unforeseen)
     results: list[Tensors] = [{} for _ in jobs]
     for place, (name, joined) in enumerate(outputs.items()):
         stop = 0

@@ -24,6 +24,7 @@ class Estimate(NamedTuple):
     work: int
     peak_bytes: int
     rows: int
+    is_complete: bool  # if not, sizes depend on values, and the run must keep to limits itself
     kind: Hashable = None  # equal for requests that may be joined; None if it must run alone
     shares: tuple[int, ...] = ()  # the outermost sequences, or else the rows, of each output
 
@@ -89,7 +90,7 @@ def _summary(model: Model, forecast: Forecast) -> Estimate:
     shapes = [tensor.shape for tensor in forecast.inputs.values()]
     rows = max((shape[0] for shape in shapes if shape), default=0)
     if not forecast.joinable:
-        return Estimate(outputs, work, forecast.peak_bytes, rows)
+        return Estimate(outputs, work, forecast.peak_bytes, rows, forecast.is_complete)
     kind = outputs, *(shape[1:] for shape in shapes)
     shares = tuple(map(outermost_count, forecast.outputs.values()))
-    return Estimate(outputs, work, forecast.peak_bytes, rows, kind, shares)
+    return Estimate(outputs, work, forecast.peak_bytes, rows, forecast.is_complete, kind, shares)
