@@ -30,16 +30,14 @@ def numba_settings(target: str) -> dict[str, str]:
 
 def best_target() -> str | None:
     features = {name for name, has in get_host_cpu_features().items() if has}
-    if os.environ.get("NUMBA_ENABLE_AVX") == "0":  # Numba's own switch, which a target overrides
-        features.discard("avx")
     return next((target for target, needed in TARGETS.items() if needed <= features), None)
 
 
 def main() -> None:
     # Process 1 ignores a signal that it has no handler for, and the server sets its own late.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    target = best_target()
-    if target and "NUMBA_CPU_NAME" not in os.environ:
+    target = os.environ.get("NUMBA_CPU_NAME") or best_target()
+    if target in TARGETS:
         os.environ.update(numba_settings(target))
 
     from lodserve.service import cli  # only now: Numba reads its settings when it is imported

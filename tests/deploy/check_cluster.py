@@ -166,15 +166,25 @@ def test_both_replicas_answer_and_batch(load):
 
     def both_have_batched():
         text = httpx.get(f"{URLS[0]}/metrics", headers=AUTHORIZED, trust_env=False, timeout=60).text
-        families = text_string_to_metric_families(text)
-        found = {sample.name: sample.value for family in families for sample in family.samples}
-        counts[found["process_start_time_seconds"]] = [
-            int(found.get(f"lodserve_batch_requests_{part}", 0)) for part in ("sum", "count")
-        ]
-        return len(counts) == 2 and all(sent > max(runs, 100) for sent, runs in counts.values())
+        found = Counter(
+            {
+                sample.name.removeprefix("lodserve_batch_requests_"): sample.value
+                for family in text_string_to_metric_families(text)
+                for sample in family.samples
+                if sample.labels.get("le", "8.0") == "8.0"
+            }
+        )
+        # Ray's defaults would never let more than 8 requests meet.
+        if found["sum"] > 100 and found["count"] > found["bucket"]:
+            counts[found["process_start_time_seconds"]] = int(found["sum"]), int(found["count"])
+        return len(counts) == 2
 
-    load.keep_up_until(both_have_batched, "100 requests in fewer runs on each replica")
+    load.keep_up_until(both_have_batched, "a batch of more than 8 on each replica")
     print(f"\nrequests and model runs of each replica: {list(counts.values())}")
+
+
+def test_nothing_tried_to_call_out(nodes):
+    assert [node.attempts_to_leave() for node in nodes] == [0, 0]
 
 
 def test_a_lost_node_costs_a_caller_that_retries_nothing(nodes, load):

@@ -133,8 +133,9 @@ def test_workers_and_a_key_are_set_from_the_environment(engine, start, models):
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the image has one set of kernels")
-def test_an_older_cpu_has_kernels_too(start, models):
-    container = wait_until(start(env={"NUMBA_ENABLE_AVX": "0"}, volumes=models), is_ready)
+@pytest.mark.parametrize("level", ["x86-64-v2", "x86-64-v3"])
+def test_an_older_cpu_has_kernels_too(start, models, level):
+    container = wait_until(start(env={"NUMBA_CPU_NAME": level}, volumes=models), is_ready)
     assert "compiling" not in container.log
     assert_serves_the_model(container)
 

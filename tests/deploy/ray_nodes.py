@@ -6,6 +6,7 @@ The head shares the test's own namespace, which `make test-cluster` makes.
 
 import contextlib
 import os
+import secrets
 import shlex
 import socket
 import subprocess
@@ -16,6 +17,16 @@ import psutil
 
 HEAD, WORKER = "10.77.0.1", "10.77.0.2"
 RAY_ADDRESS = f"{HEAD}:6379"
+
+# Even when told its address, Ray looks for it by connecting a socket to a public one. Only turning
+# clusters off stops that, so they are off in every process but this, which is given the answer.
+_RAY_COMMAND = """
+from ray._private import ray_constants, services
+from ray.scripts.scripts import main
+ray_constants.ENABLE_RAY_CLUSTER = True
+services.get_node_ip_address = lambda *_: {address!r}
+main()
+"""
 
 
 class Node:
@@ -32,6 +43,7 @@ class Node:
         self._env = env | {
             "HOME": str(home),
             "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # see _RAY_COMMAND
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "nowhere",  # or Ray reports that reports are off
         }
@@ -40,7 +52,7 @@ class Node:
         script = "; ".join([*steps, "hostname node", "echo ready", "exec sleep 3600"])
         self._spaces = ["--pid", "--uts", "--mount"] + ["--net"] * (address != HEAD)
         command = ["unshare", *self._spaces, "--mount-proc", "--kill-child", "sh", "-ec", script]
-        self._holder = subprocess.Popen(command, stdout=subprocess.PIPE)
+        self._holder = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
         with self._holder.stdout as output:
             assert output.readline() == b"ready\n"
         (self.first_process,) = psutil.Process(self._holder.pid).children()
@@ -53,9 +65,15 @@ class Node:
         options = [f"--node-ip-address={self.address}", f"--temp-dir={self._temporary}"]
         options += ["--num-cpus=1", "--num-gpus=0", "--object-store-memory=100000000"]
         if self.address == HEAD:
-            self.run("ray", "start", *options, "--head", "--include-dashboard=false")
+            options += ["--head", "--include-dashboard=false"]
         else:
-            self.run("ray", "start", *options, f"--address={RAY_ADDRESS}")
+            options += [f"--address={RAY_ADDRESS}"]
+        self.run("python", "-c", _RAY_COMMAND.format(address=self.address), "start", *options)
+
+    def attempts_to_leave(self):
+        """How often the kernel found no route to an IPv4 address."""
+        lines = Path(f"/proc/{self.first_process.pid}/net/snmp").read_text().splitlines()
+        return int(dict(zip(*(line.split() for line in lines[:2]), strict=True))["OutNoRoutes"])
 
     def routes(self):
         """The IPv4 networks that can be reached, as /proc writes them."""
@@ -79,9 +97,10 @@ class Node:
 
 @contextlib.contextmanager
 def two_nodes(scratch, env):
-    """The head and the worker, joined by a veth pair, with `env` as their whole environment."""
+    """The head and the worker, joined by a veth pair, which inherit no variable but `env`."""
     if socket.if_nameindex() != [(1, "lo")]:
         raise RuntimeError("this needs a new network namespace: run `make test-cluster`")
+    env = env | {"RAY_AUTH_TOKEN": secrets.token_hex()}
     with contextlib.ExitStack() as nodes:
         head = Node(HEAD, scratch, env)
         nodes.callback(head.end)
@@ -95,8 +114,9 @@ def two_nodes(scratch, env):
             node.run("ip", "link", "set", "cable", "up")
             node.run("ip", "link", "set", "lo", "up")
             assert node.routes() == [socket.inet_aton("10.77.0.0")[::-1].hex().upper()]
-        head.start_ray()
-        worker.start_ray()
+        for node in (head, worker):
+            node.start_ray()
+            assert node.attempts_to_leave() == 0
         yield head, worker
 
 
