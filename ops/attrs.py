@@ -15,7 +15,6 @@ from .errors import InputError, quote, unknown
 # Bounded so that no sum or product of two of them overflows in a kernel.
 Size = Annotated[int, Field(ge=1, le=2**31 - 1)]
 Count = Annotated[int, Field(ge=0, le=2**31 - 1)]
-Shift = Annotated[int, Field(ge=-(2**31), le=2**31 - 1)]
 
 Attrs = dict[str, Any]
 
@@ -99,6 +98,8 @@ class AttrSchema:
 
     def _plain_scalar(self, name: str, value: Any) -> Any:
         leaves = self._leaves[name]
+        if isinstance(value, type) and value in (np.float32, np.float64, np.int32, np.int64):
+            value = np.dtype(value)
         if isinstance(value, np.generic | np.dtype):
             value = value.name if isinstance(value, np.dtype) else value.item()
         if isinstance(value, str):

@@ -29,9 +29,8 @@ class Tensor:
     @staticmethod
     def declare(dtype: DTypeLike, shape: Iterable[int | None], lod_level: int = 0) -> "Tensor":
         """A model's input as people write it, with None (or -1) for a free size."""
-        sizes = tuple(
-            FREE if size is None or size is FREE or size == -1 else size for size in shape
-        )
+        given = (size.item() if isinstance(size, np.integer) else size for size in shape)
+        sizes = tuple(FREE if size is None or size == -1 else size for size in given)
         if not all(isinstance(size, int) and not size < 0 for size in sizes):
             raise InputError(f"sizes are whole numbers or None, got {quote(list(sizes))}", "shape")
         if not 0 <= lod_level <= 16:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import reduce
 
 from ...ops.arrays import FLOAT32, FLOAT64
+from ...ops.families.reductions import LEAST_SQUARED_NORM
 from ...ops.plan import resolve_axes, resolve_axis
 from ...ops.sizes import FREE
 from ..builder import Builder
@@ -92,4 +93,7 @@ def cos_sim(onnx: Builder, x: Value, y: Value) -> Value:
     def dot(a: Value, b: Value) -> Value:
         return onnx.ReduceSum(onnx.Flatten(a) * onnx.Flatten(b), [1])
 
-    return dot(x, y) / (onnx.Sqrt(dot(x, x)) * onnx.Sqrt(dot(y, y)))
+    def norm(a: Value) -> Value:
+        return onnx.Sqrt(onnx.Max(dot(a, a), LEAST_SQUARED_NORM))
+
+    return dot(x, y) / (norm(x) * norm(y))

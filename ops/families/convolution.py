@@ -3,13 +3,15 @@
 from typing import Annotated
 
 from ..arrays import Array
-from ..attrs import Shift, Size
+from ..attrs import Size
 from ..declaration import Example, op, ragged
 from ..inputs import Floats, Weight
 from ..plan import Plan, data_of, expect_shape
 from ..primitives import Activation
 from ..reference import Backend
 from ..tensor import Tensor
+
+_FAR = 2**48  # a context that starts this far off is all zeros, yet no kernel overflows on it
 
 _BATCH = ragged([[1.0], [2.0], [3.0]], [[4.0]])
 
@@ -21,7 +23,7 @@ def sequence_conv(
     bias: Annotated[Weight, "[M]"] | None = None,
     *,
     filter_size: Size = 3,
-    padding_start: Shift | None = None,
+    padding_start: int | None = None,
     act: Activation | None = None,
 ) -> Plan:
     """For each row `t`, `act(context @ weight + bias)`.
@@ -33,6 +35,7 @@ def sequence_conv(
     expect_shape(weight, "weight", (filter_size * width, filters), "filter_size times D rows")
     expect_shape(bias, "bias", (filters,), "one for each column of weight")
     first = -(filter_size // 2) if padding_start is None else padding_start
+    first = max(-_FAR, min(first, _FAR))
 
     def run(on: Backend, x: Tensor = x) -> Array:
         size = filter_size if width else 1  # any number of empty rows make the same context

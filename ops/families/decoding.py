@@ -5,7 +5,6 @@ from typing import Annotated
 import numpy as np
 
 from ..arrays import INT64, Array
-from ..attrs import Count
 from ..declaration import Example, op, ragged
 from ..errors import InputError
 from ..inputs import Floats, Integers, Weight
@@ -53,7 +52,7 @@ def crf_decoding(
 @op(
     Example(ragged([[1], [1]]), x=ragged([[0.1, 0.9], [0.2, 0.8], [0.7, 0.3], [0.4, 0.6]]), blank=0)
 )
-def ctc_greedy_decoder(x: Annotated[Floats, "[T, K]{1}"], *, blank: Count) -> Plan:
+def ctc_greedy_decoder(x: Annotated[Floats, "[T, K]{1}"], *, blank: int) -> Plan:
     """Take each row's best class, merge runs of one class within a sequence, and drop `blank`."""
     _score_shape(x)
     level = x.levels[0]

@@ -10,6 +10,7 @@ from ..arrays import FLOAT32, FLOATS, Array, DTypeName, as_dtype
 from ..declaration import Example, op
 from ..errors import InputError
 from ..inputs import Floats, Values
+from ..lod import Levels
 from ..plan import Plan, mapping
 from ..reference import Backend
 from ..sizes import Shape, either, may_equal, show
@@ -27,6 +28,14 @@ def broadcast_shapes(x: Shape, y: Shape) -> Shape:
     return tuple(reversed(sizes))
 
 
+def broadcast_levels(x: Tensor, out: Shape) -> Levels:
+    """The LoD of `x`, for a result whose axis 0 is that of `x`."""
+    if x.levels and x.shape[0] != out[0]:
+        problem = f"x has a LoD, so its {x.shape[0]} row cannot broadcast to {out[0]}"
+        raise InputError(problem, "inputs.y")
+    return x.levels
+
+
 def joins_by_rows(shapes: Mapping[str, Shape], out: Shape, joined: set[str]) -> bool:
     """Whether each `joined` operand has the result's rows, and each other one broadcasts."""
     return bool(out) and all(
@@ -39,10 +48,7 @@ def joins_by_rows(shapes: Mapping[str, Shape], out: Shape, joined: set[str]) -> 
 
 def _binary(function: str, x: Tensor, y: Tensor) -> Plan:
     shape = broadcast_shapes(x.shape, y.shape)
-    levels = x.levels if len(shape) == x.ndim else ()
-    if levels and x.shape[0] != shape[0]:
-        problem = f"x has a LoD, so its {x.shape[0]} row cannot broadcast to {shape[0]}"
-        raise InputError(problem, "inputs.y")
+    levels = broadcast_levels(x, shape) if len(shape) == x.ndim else ()
     return Plan(
         Tensor(x.dtype, shape, levels),
         lambda on: getattr(on.xp, function)(x.data, y.data),

@@ -10,9 +10,9 @@ from ..inputs import Floats, Integers, Weight
 from ..plan import Plan, Rerun, data_of, expect_below, expect_shape
 from ..primitives import Activation, Reduction
 from ..reference import Backend
-from ..sizes import may_equal, show
+from ..sizes import show
 from ..tensor import Tensor
-from .elementwise import broadcast_shapes, joins_by_rows
+from .elementwise import broadcast_levels, broadcast_shapes, joins_by_rows
 
 _ID_RANGE = "the rows of the embedding table"
 
@@ -137,9 +137,8 @@ def matmul(
         raise InputError(f"cannot multiply {show(left)} by {show(right)}", "inputs.y")
     stack = broadcast_shapes(left[:-2], right[:-2])
     shape = (*stack, *left[-2:-1], *(right[-1:] if y.ndim > 1 else ()))
-    keeps_rows = (
-        x.ndim >= max(2, y.ndim) and not (swap_x and x.ndim == 2) and may_equal(left[0], shape[0])
-    )
+    keeps_rows = x.ndim >= max(2, y.ndim) and not (swap_x and x.ndim == 2)
+    levels = broadcast_levels(x, shape) if keeps_rows else ()
 
     def apart(joined: set[str]) -> bool:
         if stack:
@@ -151,5 +150,5 @@ def matmul(
         b = y.data.swapaxes(-1, -2) if swap_y else y.data
         return a @ b
 
-    out = Tensor(x.dtype, shape, x.levels if keeps_rows else ())
+    out = Tensor(x.dtype, shape, levels)
     return Plan(out, run, apart=apart, work=lambda: 4 * math.prod(shape) * left[-1])

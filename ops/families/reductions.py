@@ -15,6 +15,8 @@ from ..tensor import Tensor
 from .elementwise import joins_by_rows
 from .shapes import PerAxis
 
+LEAST_SQUARED_NORM = 1e-8  # Paddle's
+
 _MATRIX = [[1.0, 3.0], [6.0, 2.0]]
 
 
@@ -113,16 +115,20 @@ def layer_norm(
 
 @op(Example([[1.0], [0.6]], x=[[2.0, 0.0], [3.0, 4.0]], y=[[1.0, 0.0]]))
 def cos_sim(x: Annotated[Floats, "[N, ...]"], y: Annotated[Floats, "[N, ...]"]) -> Plan:
-    """The cosine of the angle between each row of `x` and that of `y`, which may have one row."""
+    """The cosine of the angle between each row of `x` and that of `y`, which may have one row.
+
+    A norm below 1e-4 counts as 1e-4, so a row of zeros gives 0.
+    """
     rows = x.shape[0]
     expect_shape(y, "y", (1 if y.shape[0] == 1 else rows, *x.shape[1:]), "that of x, or one row")
 
     def run(on: Backend) -> Array:
         a, b = (each.data.reshape(each.shape[0], math.prod(each.shape[1:])) for each in (x, y))
-        norms = on.xp.sqrt((a * a).sum(1, keepdims=True)) * on.xp.sqrt(
-            (b * b).sum(1, keepdims=True)
+        a_norms, b_norms = (
+            on.xp.sqrt(on.xp.maximum((each * each).sum(1, keepdims=True), LEAST_SQUARED_NORM))
+            for each in (a, b)
         )
-        cosines: Array = (a * b).sum(1, keepdims=True) / norms
+        cosines: Array = (a * b).sum(1, keepdims=True) / (a_norms * b_norms)
         return cosines
 
     return Plan(
