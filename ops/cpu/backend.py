@@ -58,8 +58,7 @@ class CpuBackend(Backend):
             rows.gather_rows.run(
                 INT32,
                 split(len(out), WORK_PER_NUMBER * out.size),
-                *(x, width, index, blank, fill),
-                *(out, _is_streamed(out)),
+                *(x, width, index, blank, fill, out, out.nbytes >= _STREAMED_BYTES),
             )
         return out
 
@@ -70,7 +69,7 @@ class CpuBackend(Backend):
                 INT32,
                 split_sequences(level, WORK_PER_NUMBER * out.size),
                 *(x, x.nbytes // len(x) // 4, level.offsets, firsts, step),
-                *(out, _is_streamed(out)),
+                *(out, out.nbytes >= _STREAMED_BYTES),
             )
         return out
 
@@ -264,11 +263,6 @@ class CpuBackend(Backend):
             *(x, x_level.offsets, y, y_level.offsets, allocate(y.shape, INT64), distances),
         )
         return distances
-
-
-def _is_streamed(out: Array) -> bool:
-    """Whether to write `out` past the caches, for which every row must start on a register."""
-    return out.nbytes >= _STREAMED_BYTES and out.nbytes // len(out) % REGISTER_BYTES == 0
 
 
 def _schedule(x: Array, level: Level, width: int) -> tuple[Sequence[Span], Array, int]:

@@ -1,10 +1,15 @@
-"""Kernels that copy rows. They move 32-bit words, and so serve every dtype."""
+"""Kernels that copy rows. They move 32-bit words, and so serve every dtype.
+
+With `streaming` they write past the caches where they can, and `out` must start on a cache line.
+"""
 
 from .kernels import Int64s, Numbers, Part, Words, inlined, integer_kernel
+from .machine import CACHE_LINE_BYTES, REGISTER_BYTES
 from .memory import finish_streaming, lanes, load, prefetch, store, stream
 from .vectors import filled
 
 _ROWS_AHEAD = 8
+_LINE_WORDS, _LINE_REGISTERS = CACHE_LINE_BYTES // 4, CACHE_LINE_BYTES // REGISTER_BYTES
 
 
 @inlined
@@ -36,12 +41,28 @@ def copy_or_clear(source: Numbers, first: int, count: int, target: Numbers) -> N
 
 
 @inlined
-def _write_row(source: Numbers, width: int, target: Numbers, streaming: bool) -> None:
-    if streaming:
-        for at in range(0, width, lanes(source)):
+def _write_rows(source: Words, rows: int, width: int, target: Words, streaming: bool) -> None:
+    if streaming and width % lanes(source) == 0:  # so that every row starts on a register
+        for at in range(0, rows * width, lanes(source)):
             stream(target + at, load(source + at, 1))
     else:
-        copy(source, width, target)
+        copy(source, rows * width, target)
+
+
+@inlined
+def _stream_repeats(out: Words, start: int, written: int, stop: int, width: int) -> None:
+    """Go on from `written` to `stop` with the copies of a row that begin at `start`.
+
+    Whole cache lines are streamed wherever the rows end, each from its place in the first copies.
+    """
+    first_line, last_line = written - written % _LINE_WORDS, stop - stop % _LINE_WORDS
+    place = (first_line - start) % width
+    for line in range(first_line, last_line, _LINE_WORDS):
+        stream(out + line, load(out + (start + place), _LINE_REGISTERS))
+        place += _LINE_WORDS
+        while place >= width:
+            place -= width
+    copy(out + (start + place), stop - last_line, out + last_line)
 
 
 @integer_kernel
@@ -62,7 +83,7 @@ def gather_rows(
         if index[row] == blank:
             copy_or_clear(fill, 0, width, out + row * width)
         else:
-            _write_row(x + index[row] * width, width, out + row * width, streaming)
+            _write_rows(x + index[row] * width, 1, width, out + row * width, streaming)
     if streaming:
         finish_streaming()
 
@@ -79,14 +100,19 @@ def gather_runs(
     part: Part,
 ) -> None:
     """Each sequence reads from its row in `firsts`: forwards, backwards, or on the spot."""
+    pattern_rows = 2 + 2 * _LINE_WORDS // width
     for sequence in range(part.start, part.stop):
         start, stop = offsets[sequence], offsets[sequence + 1]
         source = x + firsts[sequence] * width
         if step == 1:
-            _write_row(source, (stop - start) * width, out + start * width, streaming)
-            continue
-        for row in range(start, stop):
-            _write_row(source, width, out + row * width, streaming)
-            source += step * width
+            _write_rows(source, stop - start, width, out + start * width, streaming)
+        elif step == 0 and streaming and width % lanes(x) and stop - start > 4 * pattern_rows:
+            for row in range(start, start + pattern_rows):
+                copy(source, width, out + row * width)
+            _stream_repeats(out, start * width, (start + pattern_rows) * width, stop * width, width)
+        else:
+            for row in range(start, stop):
+                _write_rows(source, 1, width, out + row * width, streaming)
+                source += step * width
     if streaming:
         finish_streaming()

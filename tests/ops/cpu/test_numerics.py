@@ -57,9 +57,9 @@ def test_a_sequence_gets_the_same_bits_alone_as_in_a_batch(layer):
 
 def test_rows_written_past_the_caches_are_right(monkeypatch):
     monkeypatch.setattr(backend, "_STREAMED_BYTES", 1 << 17)
-    lengths = RNG.integers(0, 9, 2000)
+    lengths = RNG.choice([0, 1, 2, 9, 13, 50, 151], 2000)
     y = LoDTensor(np.zeros((lengths.sum(), 1)), lengths=lengths)
-    for width in (3, 16, 50, 100, 128):
+    for width in (1, 3, 16, 17, 50, 100, 128):
         x, ids = RNG.random((2000, width), "float32"), RNG.integers(2000, size=20_000)
         np.testing.assert_array_equal(ops.sequence_expand(x, y), np.repeat(x, lengths, 0))
         np.testing.assert_array_equal(
