@@ -48,7 +48,10 @@ class _Step:
         self.first_only = tuple(node.outputs) == op.outputs[:1]
         # Dtypes, ranks and LoD levels held for the graph. A declared size can fail only if free.
         self.recheck = not all(all_known(values[name].shape[1:]) for name in node.reads) or any(
-            axis == 0 for slot in op.inputs for axis, _ in slot.fixed_sizes
+            axis == 0 and values[name].shape[0] is FREE
+            for slot in op.inputs
+            for name in names_in(node.inputs.get(slot.name, ()))
+            for axis, _ in slot.fixed_sizes
         )
         self.varies = not varying.isdisjoint(node.reads)
         # None if a variadic input mixes a request's values with constants.
@@ -57,14 +60,34 @@ class _Step:
         self.joined = None if mixed else {slot for slot, kind in kinds.items() if True in kind}
         self.spent: list[str] = []  # the values that no later step reads
 
-        # With `rerun`, a run skips the rule: it reads `source`, and gives `target` so many levels.
-        self.source, *others = node.reads or [""]
+        # What a run needs in order to skip the rule.
+        self.batched = [name for name in node.reads if not isinstance(values[name], Constant)]
         self.target = next(iter(node.outputs.values()))
         self.depth = values[self.target].lod_level
-        is_settled = all(isinstance(values[name], Constant) for name in others)
-        has_rows = self.varies and values[self.source].ndim > 0
-        can_rerun = is_settled and has_rows and self.first_only and not self.recheck
+        can_rerun = (
+            self.varies
+            and self.first_only
+            and not self.recheck
+            and self.batched == node.reads[: len(self.batched)]
+            and all(name in varying and values[name].ndim for name in self.batched)
+            and self.keeps_apart(node.arguments(values), plan)
+        )
         self.rerun = plan.rerun if can_rerun else None
+
+    def run_without_rule(self, backend: Backend, values: dict[str, LoDTensor]) -> bool:
+        """Compute the result if the rule can have nothing new to say, and tell whether it did."""
+        if self.rerun is None:
+            return False
+        x = values[self.batched[0]]
+        if len(self.batched) == 1:
+            result = self.rerun(backend, x)
+        else:
+            tensors = [values[name] for name in self.batched]
+            if len({tensor.shape[0] for tensor in tensors}) > 1:
+                return False
+            result = self.rerun(backend, *tensors)
+        values[self.target] = LoDTensor.trusted(result, x.levels[: self.depth])
+        return True
 
     def plan(self, values: Mapping[str, Tensor]) -> tuple[list[Argument], Plan]:
         node = self.node
@@ -157,14 +180,11 @@ class Executor:
     @np.errstate(all="ignore")  # NaN and infinity are results like any other
     def run(self, inputs: dict[str, LoDTensor], budget: Budget | None) -> list[LoDTensor]:
         """The outputs, in order, for inputs that are checked and on the back end."""
-        backend, wrap = self._backend, LoDTensor.trusted
+        backend = self._backend
         values: dict[str, LoDTensor] = {**self._weights, **inputs}
         for step in self._steps:
             try:
-                if step.rerun and not budget:
-                    x = values[step.source]
-                    values[step.target] = wrap(step.rerun(backend, x), x.levels[: step.depth])
-                else:
+                if budget or not step.run_without_rule(backend, values):
                     plan = step.plan(values)[1]
                     if budget:
                         self._charge(budget, step, plan, values)

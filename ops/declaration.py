@@ -4,18 +4,19 @@ import functools
 import inspect
 from collections import namedtuple
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .arrays import MAX_RANK
+from .arrays import MAX_RANK, DType
 from .attrs import Attrs, AttrSchema
 from .backends import backend_for
 from .errors import InputError, quote, unknown
 from .inputs import Argument, InputSlot, as_arguments, check_arguments, tensors_in
 from .limits import Budget, Limits
-from .plan import Plan
+from .plan import Plan, Rerun
 from .reference import Backend
+from .sizes import Shape
 from .tensor import LoDTensor, Tensor
 
 DOMAIN = "ai.lodserve"
@@ -77,8 +78,21 @@ class Op:
         self._remembered_attrs = functools.lru_cache(256, typed=True)(
             lambda **attrs: self.attrs.parse(attrs)
         )
+        self._shortcut_for = (
+            functools.lru_cache(256, typed=True)(self._find_shortcut)
+            if len(self.inputs) == 1
+            else lambda *_, **__: None
+        )
 
     def __call__(self, *tensors: Any, backend: str | Backend | None = None, **named: Any) -> Any:
+        if len(tensors) == 1 and type(x := tensors[0]) is LoDTensor and x.shape:
+            try:
+                shortcut = self._shortcut_for(x.dtype, x.shape[1:], len(x.levels), **named)
+            except TypeError:  # a list cannot be a key
+                shortcut = None
+            if shortcut and type(x.data) is np.ndarray and (on := backend_for(backend)).on_host:
+                return LoDTensor.trusted(shortcut.rerun(on, x), x.levels[: shortcut.depth])
+
         wants_all = self.on_request is None or named.pop(self.on_request, False)
         arguments = self._gather_arguments(tensors, named)
         attrs = self._parse_attrs(named)
@@ -105,6 +119,23 @@ class Op:
         is_whole = len(results) == len(self.outputs)
         names = self.outputs if is_whole else tuple(self.select_outputs(plan, None))
         return _result_type(self.name, names)(*results)
+
+    def _find_shortcut(
+        self, dtype: DType, row: Shape, lod_level: int, /, **attrs: Any
+    ) -> "_Shortcut | None":
+        """How to compute for any tensor with such rows, without applying the rule each time."""
+        if self.inputs[0].variadic or self.inputs[0].fixed_sizes:
+            return None
+        try:
+            plan = self.plan(
+                [Tensor.declare(dtype, (None, *row), lod_level)], self.attrs.parse(attrs)
+            )
+        except Exception:  # a fault for the usual way to report, or a rule that needs real sizes
+            return None
+        first, *others = plan.results
+        if plan.rerun is None or first is None or (any(others) and not self.on_request):
+            return None
+        return _Shortcut(_quietly(plan.rerun), first.lod_level)
 
     def _parse_attrs(self, given: Mapping[str, Any]) -> Attrs:
         try:
@@ -202,8 +233,13 @@ class Op:
         return f"<op {self.name}>"
 
 
-# NaN and infinity are results like any other.
-_compute_quietly = np.errstate(all="ignore")(Plan.compute)
+class _Shortcut(NamedTuple):
+    rerun: Rerun
+    depth: int  # how many of the input's LoD levels the output has
+
+
+_quietly = np.errstate(all="ignore")  # NaN and infinity are results like any other
+_compute_quietly = _quietly(Plan.compute)
 
 
 @functools.cache

@@ -15,7 +15,7 @@ from .tensor import LoDTensor, Tensor
 if TYPE_CHECKING:
     from .reference import Backend
 
-Rerun = Callable[["Backend", Tensor], Array]
+Rerun = Callable[..., Array]  # takes a back end, then tensors
 
 _UNSIGNED: dict[int, DType] = {4: np.dtype(np.uint32), 8: np.dtype(np.uint64)}
 
@@ -36,9 +36,10 @@ class Plan:
         run_first: A cheaper `run` for a caller who wants only the first output.
         prepare: Packs weights when a model loads, if they are constants.
         work: The multiply-adds needed beyond reading the inputs and writing the outputs.
-        rerun: Computes the first output for another first input, which differs only in its
-            values, rows and offsets. The output has as many of its outermost levels as here. If the
-            other inputs are weights, a model calls this and does not apply the rule again.
+        rerun: Computes the first output from other tensors in place of the inputs that are joined
+            in a batch, which come first. They differ only in values, offsets and their number of
+            rows, which they share. The output has as many of the first one's outermost levels as
+            here. A caller that has such tensors need not apply the rule again.
     """
 
     outputs: Tensor | tuple[Tensor | None, ...]

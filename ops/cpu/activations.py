@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from .kernels import Int64s, Numbers, Part, Vec, inlined, kernel, routine
-from .memory import lanes, load, store
+from .memory import lanes, load, store, zeros
 from .vectors import (
     at_least,
     at_most,
@@ -107,7 +107,7 @@ def softmax(x: Numbers, offsets: Int64s, width: int, out: Numbers, part: Part) -
     for segment in range(part.start, part.stop):
         start = offsets[segment] if offsets else segment * width
         stop = offsets[segment + 1] if offsets else start + width
-        peaks = filled(load(x, 1, 0), -math.inf)
+        peaks = filled(zeros(x, 1), -math.inf)
         for at in range(start, stop, step):
             inside = first_lanes(peaks, min(stop - at, step))
             peaks = where(inside, at_least(peaks, load(x + at, 1, stop - at)), peaks)

@@ -24,6 +24,7 @@ from .weights import Matrix, block_rows
 _ACTIVATION_WORK = 32
 _STREAMED_BYTES = 16 << 20  # a result this large would only push other data out of the cache
 _ROWS_WORTH_PACKING = 24
+_ROWS_WORTH_REUSING = 100
 _FIRST = np.zeros(1, INT64)
 
 
@@ -74,6 +75,8 @@ class CpuBackend(Backend):
         return out
 
     def concatenate(self, arrays: Sequence[Array], axis: int) -> Array:
+        if len(arrays[0]) < _ROWS_WORTH_REUSING:
+            return np.concatenate(arrays, axis)
         shape = list(arrays[0].shape)
         shape[axis] = sum([array.shape[axis] for array in arrays])
         return np.concatenate(arrays, axis, out=allocate(tuple(shape), arrays[0].dtype))
@@ -291,7 +294,15 @@ def _pool(x: Array, windows: Windows, average: bool, mask: Array | None) -> Arra
     work = WORK_PER_NUMBER * (x.size + out.size) + 4 * out.size * min(windows.size, length)
     lanes = REGISTER_BYTES // dtype.itemsize
     fills_registers = mask is None and (windows.size or length // count) >= 6 * lanes
-    if inner == 1 and 4 * outer > lanes and not fills_registers:
+    is_narrow = mask is None and windows.stride in (1, 2) and windows.size <= 2 * lanes
+    if inner == 1 and is_narrow and count >= 2 * lanes:
+        form = windows.size, windows.stride, windows.before, count
+        room = count * windows.stride + (pooling.SLIDING_REGISTERS + 2) * lanes + windows.size
+        scales = divisors.astype(dtype) if average else None
+        pooling.pool_sliding.run(
+            dtype, split(outer, work), x, length, *form, scales, out, scratch=room
+        )
+    elif inner == 1 and 4 * outer > lanes and not fills_registers:
         parts, room = split(outer, work, lanes), (length + 2 * count + 3 * lanes) * lanes
         pooling.pool_lines.run(dtype, parts, x, length, *bounds, out, mask, scratch=room)
     else:

@@ -2,10 +2,10 @@
 
 from .activations import ABREAST, IDENTITY, activate_all, activated
 from .kernels import Int64s, Numbers, Part, inlined, kernel
-from .memory import lanes, load, store
+from .memory import lanes, load, store, zeros
 from .product import PANEL_REGISTERS, Panels, Rows, multiply, packed
-from .rows import clear, copy
-from .vectors import filled, multiply_add
+from .rows import copy, fill
+from .vectors import multiply_add
 
 SLICE_DEPTH = 8
 
@@ -92,7 +92,7 @@ def context_linear(
             inside = max(start, offsets[sequence])
             count = min(start + size, offsets[sequence + 1]) - inside
             if count < size:
-                clear(context, depth)
+                fill(context, depth, 0.0)
             if count > 0:
                 copy(x + inside * width, count * width, context + (inside - start) * width)
         multiply(Rows(scratch, depth), rows, panels, Rows(bias, 0), block, False)
@@ -115,7 +115,7 @@ def lookahead(
         for row in range(offsets[sequence], stop):
             for column in range(0, width, ABREAST * lanes(x)):
                 left, at = width - column, row * width + column
-                total = filled(load(x, ABREAST, 0), 0.0)
+                total = zeros(x, ABREAST)
                 for j in range(min(reach, stop - row)):
                     factor = load(weight + (j * width + column), ABREAST, left)
                     total = multiply_add(load(x + (at + j * width), ABREAST, left), factor, total)

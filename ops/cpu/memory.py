@@ -140,6 +140,12 @@ def load(code: Emitter, rows: Operand, _: Operand, count: Operand | None = None)
     return _load(code, rows, count)
 
 
+@instruction(_loaded)
+def zeros(code: Emitter, rows: Operand, _: Operand) -> Any:
+    """`zeros(rows, registers)`: what `load` would give if memory held zeros."""
+    return [code.register_type(code.result)(None)] * code.result.registers
+
+
 @instruction(lambda rows, like, *_: like.holding(_dtype(rows)))
 def load_like(code: Emitter, rows: Operand, _: Operand, count: Operand | None = None) -> Any:
     """`load_like(rows, vector, count)`: as many numbers as `vector` holds."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from .kernels import Fixed, Numbers, Part, inlined, kernel, routine
 from .machine import REGISTER_BYTES, REGISTER_COUNT
-from .memory import lanes, load, spaced, store
+from .memory import lanes, load, spaced, store, zeros
 from .vectors import add_outer_product
 
 TILE_ROWS = 6
@@ -74,7 +74,7 @@ def _multiply_tile(
     first_panel = weight.first + panel * weight.panel_pitch
     weights = spaced(first_panel, weight.panel_pitch, (left + width - 1) // width, panels)
 
-    tile = load(seeds, registers, left if seed.first else 0)
+    tile = load(seeds, registers, left) if seed.first else zeros(seeds, registers)
     for k in range(weight.depth):
         row = load(weights + k * weight.row_pitch, PANEL_REGISTERS)
         tile = add_outer_product(tile, factors + k, row)

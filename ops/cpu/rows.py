@@ -5,7 +5,7 @@ With `streaming` they write past the caches where they can, and `out` must start
 
 from .kernels import Int64s, Numbers, Part, Words, inlined, integer_kernel
 from .machine import CACHE_LINE_BYTES, REGISTER_BYTES
-from .memory import finish_streaming, lanes, load, prefetch, store, stream
+from .memory import finish_streaming, lanes, load, prefetch, store, stream, zeros
 from .vectors import filled
 
 _ROWS_AHEAD = 8
@@ -26,9 +26,9 @@ def copy(source: Numbers, count: int, target: Numbers) -> None:
 
 
 @inlined
-def clear(target: Numbers, count: int) -> None:
+def fill(target: Numbers, count: int, value: float) -> None:
     for at in range(0, count, lanes(target)):
-        store(target + at, filled(load(target, 1, 0), 0), count - at)
+        store(target + at, filled(zeros(target, 1), value), count - at)
 
 
 @inlined
@@ -37,7 +37,7 @@ def copy_or_clear(source: Numbers, first: int, count: int, target: Numbers) -> N
     if source:
         copy(source + first, count, target)
     else:
-        clear(target, count)
+        fill(target, count, 0.0)
 
 
 @inlined
@@ -71,7 +71,7 @@ def gather_rows(
     width: int,
     index: Int64s,
     blank: int,
-    fill: Words,
+    blank_row: Words,
     out: Words,
     streaming: bool,
     part: Part,
@@ -81,7 +81,7 @@ def gather_rows(
         for at in range(0, min(width, 32 * lanes(x)), 2 * lanes(x)):
             prefetch(upcoming + at, 2)
         if index[row] == blank:
-            copy_or_clear(fill, 0, width, out + row * width)
+            copy_or_clear(blank_row, 0, width, out + row * width)
         else:
             _write_rows(x + index[row] * width, 1, width, out + row * width, streaming)
     if streaming:

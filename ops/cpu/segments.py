@@ -4,8 +4,9 @@ import math
 from typing import Any, NamedTuple
 
 from .kernels import Fixed, Int32s, Int64s, Numbers, Part, Vec, inlined, kernel
-from .memory import lanes, load, prefetch, store
-from .vectors import beats, filled, lane_max, lane_sum, maximum, positions, where
+from .memory import lanes, load, prefetch, store, zeros
+from .rows import fill
+from .vectors import beats, lane_max, lane_sum, maximum, positions, where
 
 SUM, AVERAGE, SQRT, MAX = range(4)
 CODES = {"sum": SUM, "average": AVERAGE, "sqrt": SQRT, "max": MAX}
@@ -38,7 +39,7 @@ def _read(source: Source, row: int, column: int, registers: Fixed, count: int) -
     if source.index:
         row, upcoming = source.index[row], source.index[min(upcoming, source.last_row)]
         if row == source.blank:
-            return load(x, registers, 0)
+            return zeros(x, registers)
     prefetch(x + upcoming * source.width, registers)
     return load(x + row * source.width, registers, count)
 
@@ -139,12 +140,6 @@ def argmax_rows(x: Numbers, width: int, start: int, stop: int, out: Numbers, row
         store(rows + column, best_rows, left)
 
 
-@inlined
-def _fill(out: Any, count: int, value: float) -> None:
-    for at in range(0, count, lanes(out)):
-        store(out + at, filled(load(out, 1, 0), value), count - at)
-
-
 @kernel
 def segment_reduce(
     x: Numbers,
@@ -161,7 +156,7 @@ def segment_reduce(
     for sequence in range(part.start, part.stop):
         start, stop = offsets[sequence], offsets[sequence + 1]
         if start == stop:
-            _fill(out + sequence * width, width, empty)
+            fill(out + sequence * width, width, empty)
             continue
         length = float(stop - start)
         divisor = length if how == AVERAGE else math.sqrt(length) if how == SQRT else 1.0
@@ -175,7 +170,7 @@ def segment_argmax(
     for sequence in range(part.start, part.stop):
         start, stop, at = offsets[sequence], offsets[sequence + 1], sequence * width
         if start == stop:
-            _fill(out + at, width, empty)
-            _fill(rows + at, width, -1.0)
+            fill(out + at, width, empty)
+            fill(rows + at, width, -1.0)
         else:
             argmax_rows(x, width, start, stop, out + at, rows + at)

@@ -168,3 +168,10 @@ def transposed(code: Emitter, x: Operand) -> Any:
 def square_like(code: Emitter, x: Operand) -> Any:
     """Zeros, in as many registers as one of `x` has lanes."""
     return [code.register_type(code.result)(None)] * code.result.registers
+
+
+@instruction(lambda x: Vector(x.dtype, x.lanes, x.registers // 2))
+def evens(code: Emitter, x: Operand) -> Any:
+    """Every other number, from the first."""
+    registers, picks = code.registers(x), range(0, 2 * x.type.lanes, 2)
+    return [code.shuffle(*registers[at : at + 2], picks) for at in range(0, len(registers), 2)]

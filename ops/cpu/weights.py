@@ -6,6 +6,7 @@ from .buffers import aligned_bytes, allocate
 from .threads import split
 
 _BLOCK_BYTES = 96 * 1024
+_SPARE_BYTES = 1 << 20
 
 
 def block_rows(row_bytes: int) -> int:
@@ -21,8 +22,10 @@ class Matrix:
 
     def __init__(self, plain: Array, is_kept: bool) -> None:
         """`is_kept` says that it will serve many calls, and so is packed at once."""
-        self.plain, self.is_kept = plain, is_kept
         self.depth, self.columns = plain.shape
+        # A tall, thin weight would be mostly padding, and is packed only for an input as large.
+        is_kept = is_kept and self.depth * product.PANEL_BYTES < 4 * plain.nbytes + _SPARE_BYTES
+        self.plain, self.is_kept = plain, is_kept
         self.block_rows = block_rows(self.depth * plain.itemsize)
         self._panels = self._pack() if is_kept else None
 

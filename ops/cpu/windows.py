@@ -4,12 +4,17 @@ Window `j` runs from `starts[j]` to `stops[j]`. Averages come with `divisors`, m
 `mask` is null unless the positions of the maxima are wanted.
 """
 
+import math
 from typing import Any
 
-from .kernels import Int32s, Int64s, Numbers, Part, inlined, kernel
-from .memory import as_int32s, lanes, load, load_like, prefetch, square, store
+from .kernels import Int32s, Int64s, Numbers, Part, Vec, inlined, kernel
+from .memory import as_int32s, lanes, load, load_like, prefetch, square, store, zeros
+from .rows import copy, fill
 from .segments import argmax_rows, first_maxima, reduce_rows, source_of
-from .vectors import maximum, square_like, transposed
+from .vectors import evens, maximum, square_like, transposed
+
+SLIDING_REGISTERS = 4
+_NUMBERS_AHEAD = 2048
 
 
 @kernel
@@ -41,7 +46,7 @@ def pool_rows(
 
 @inlined
 def _write_lines(pooled: Any, count: int, lines: int, like: Numbers, out: Any) -> None:
-    step, block = lanes(like), square_like(load(like, 1, 0))
+    step, block = lanes(like), square_like(zeros(like, 1))
     for j in range(0, count, step):
         block_of_lines = transposed(load_like(pooled + j * step, block))
         store(square(out + j, count, lines, like), block_of_lines, count - j)
@@ -90,3 +95,44 @@ def pool_lines(
         _write_lines(pooled, count, lines, x, out + line * count)
         if mask:
             _write_lines(found, count, lines, x, mask + line * count)
+
+
+@kernel
+def pool_sliding(
+    x: Numbers,
+    length: int,
+    size: int,
+    stride: int,
+    before: int,
+    count: int,
+    divisors: Numbers,
+    out: Numbers,
+    scratch: Numbers,
+    part: Part,
+) -> None:
+    """For an `inner` of 1 and a stride of 1 or 2, where neighbouring windows share a register.
+
+    Each line is copied between paddings that change no result. A window is pooled at every
+    position, and a stride of 2 then keeps every other one.
+    """
+    step, reach = SLIDING_REGISTERS * lanes(x), count * stride
+    fill(scratch, reach + step + size, 0.0 if divisors else -math.inf)
+    for line in range(part.start, part.stop):
+        copy(x + line * length, min(length, reach + size - before), scratch + before)
+        for at in range(0, reach, step):
+            prefetch(x + (line * length + at + _NUMBERS_AHEAD), SLIDING_REGISTERS)
+            pooled = load(scratch + at, SLIDING_REGISTERS)
+            for tap in range(1, size):
+                values = load(scratch + (at + tap), SLIDING_REGISTERS)
+                pooled = pooled + values if divisors else maximum(pooled, values)
+            if stride == 1:
+                _finish(pooled, divisors, at, count, out + line * count)
+            else:
+                _finish(evens(pooled), divisors, at // 2, count, out + line * count)
+
+
+@inlined
+def _finish(pooled: Vec, divisors: Numbers, first: int, count: int, out: Numbers) -> None:
+    if divisors:
+        pooled /= load_like(divisors + first, pooled, count - first)
+    store(out + first, pooled, count - first)

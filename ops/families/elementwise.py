@@ -49,10 +49,16 @@ def joins_by_rows(shapes: Mapping[str, Shape], out: Shape, joined: set[str]) -> 
 def _binary(function: str, x: Tensor, y: Tensor) -> Plan:
     shape = broadcast_shapes(x.shape, y.shape)
     levels = broadcast_levels(x, shape) if len(shape) == x.ndim else ()
+
+    def run(on: Backend, x: Tensor = x, y: Tensor = y) -> Array:
+        result: Array = getattr(on.xp, function)(x.data, y.data)
+        return result
+
     return Plan(
         Tensor(x.dtype, shape, levels),
-        lambda on: getattr(on.xp, function)(x.data, y.data),
+        run,
         apart=lambda joined: joins_by_rows({"x": x.shape, "y": y.shape}, shape, joined),
+        rerun=run,
     )
 
 

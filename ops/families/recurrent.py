@@ -43,9 +43,8 @@ def lstm_unit(
     (batch, inputs), width = x.shape, hidden_prev.shape[1]
     expect_shape(hidden_prev, "hidden_prev", (batch, width), "a row for each row of x")
     expect_shape(cell_prev, "cell_prev", (batch, width), "that of hidden_prev")
-    expect_shape(
-        weight, "weight", (inputs + width, 4 * width), f"[D+H, 4H], D = {inputs}, H = {width}"
-    )
+    if weight.shape != (wanted := (inputs + width, 4 * width)):  # the message is dear to write
+        expect_shape(weight, "weight", wanted, f"[D+H, 4H], D = {inputs}, H = {width}")
     expect_shape(bias, "bias", (4 * width,), "[4H]")
 
     def run(on: Backend) -> tuple[Array, Array]:

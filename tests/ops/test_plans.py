@@ -45,15 +45,19 @@ def spoiled(tensor):
     return LoDTensor.trusted(np.full_like(tensor.data, np.nan), tensor.levels)
 
 
+def joinable_inputs(call):
+    """The names of all inputs but the weights, if the plan lets a batch be joined at them."""
+    given = [(s, t) for s, t in tensors_in(call.op.inputs, call.arguments) if not s.holds.is_weight]
+    names = list(dict.fromkeys(slot.name for slot, _ in given))
+    has_rows = all(tensor.ndim for _, tensor in given)
+    return names if has_rows and call.op.keeps_apart(call.plan, call.arguments, set(names)) else []
+
+
 @pytest.mark.parametrize("op_name", CALLS)
 def test_a_call_that_keeps_sequences_apart_gives_the_same_in_a_batch(op_name, backend):
     for call, attrs, _ in valid_calls(op_name):
         op, alone = call.op, call.inputs
-        given = [
-            pair for pair in tensors_in(op.inputs, call.arguments) if not pair[0].holds.is_weight
-        ]
-        rows = {slot.name for slot, _ in given}
-        if not all(t.ndim for _, t in given) or not op.keeps_apart(call.plan, call.arguments, rows):
+        if not (rows := joinable_inputs(call)):
             continue
         mate = alone | {name: each_tensor(spoiled, alone[name]) for name in rows}
         batch = alone | {name: each_tensor(joined, mate[name], alone[name]) for name in rows}
@@ -79,12 +83,14 @@ def test_the_rule_foretells_the_result(op_name):
 @pytest.mark.parametrize("op_name", CALLS)
 def test_a_rerun_gives_what_a_new_call_would(op_name, backend):
     for call, attrs, _ in valid_calls(op_name):
-        (slot, x), *_ = call.inputs.items()
-        if not call.plan.rerun or not x.ndim:
+        given = call.inputs
+        batched = {n: each_tensor(joined, given[n], given[n]) for n in joinable_inputs(call)}
+        tensors = [t for each in batched.values() for t in (each if type(each) is list else [each])]
+        if not call.plan.rerun or len({tensor.shape[0] for tensor in tensors}) != 1:
             continue
-        longer, first = joined(x, x), call.op.outputs[0]
-        want = call.op.bind(call.inputs | {slot: longer}, attrs, [first]).run(backend)[first]
+        first, longer = call.op.outputs[0], tensors[0]
+        want = call.op.bind(call.inputs | batched, attrs, [first]).run(backend)[first]
         with np.errstate(all="ignore"):
-            got = call.plan.rerun(backend_for(backend), longer)
+            got = call.plan.rerun(backend_for(backend), *tensors)
         assert got.flags.c_contiguous
         assert_same(LoDTensor.trusted(got, longer.levels[: call.outputs[first].lod_level]), want)
