@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from .kernels import Int64s, Numbers, Part, Vec, inlined, kernel, routine
+from .machine import REGISTER_BYTES
 from .memory import lanes, load, store, zeros
 from .vectors import (
     at_least,
@@ -22,7 +23,7 @@ IDENTITY, SIGMOID, TANH, RELU = range(4)
 CODES = {"identity": IDENTITY, "sigmoid": SIGMOID, "tanh": TANH, "relu": RELU}
 
 # Registers at a time. One exp is a long chain of dependent steps, which the others overlap.
-ABREAST = 2
+ABREAST = 2 if REGISTER_BYTES == 64 else 4
 
 _LN2 = math.log(2)
 # ln 2 in two parts, the first with so few bits that its product with an exponent is exact.

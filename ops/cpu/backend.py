@@ -100,6 +100,7 @@ class CpuBackend(Backend):
             x.dtype,
             split_sequences(level, WORK_PER_NUMBER * numbers),
             *(x, width, index, blank, level.offsets, segments.CODES[how], empty, out),
+            scratch=2 * width + segments.WIDE_REGISTERS * REGISTER_BYTES,
         )
         return out
 
@@ -297,7 +298,7 @@ def _pool(x: Array, windows: Windows, average: bool, mask: Array | None) -> Arra
     is_narrow = mask is None and windows.stride in (1, 2) and windows.size <= 2 * lanes
     if inner == 1 and is_narrow and count >= 2 * lanes:
         form = windows.size, windows.stride, windows.before, count
-        room = count * windows.stride + (pooling.SLIDING_REGISTERS + 2) * lanes + windows.size
+        room = windows.stride * (count + windows.size + 2 * pooling.SLIDING_REGISTERS * lanes)
         scales = divisors.astype(dtype) if average else None
         pooling.pool_sliding.run(
             dtype, split(outer, work), x, length, *form, scales, out, scratch=room
@@ -306,5 +307,8 @@ def _pool(x: Array, windows: Windows, average: bool, mask: Array | None) -> Arra
         parts, room = split(outer, work, lanes), (length + 2 * count + 3 * lanes) * lanes
         pooling.pool_lines.run(dtype, parts, x, length, *bounds, out, mask, scratch=room)
     else:
-        pooling.pool_rows.run(dtype, split(outer, work), x, length, inner, *bounds, None, out, mask)
+        parts, room = split(outer, work), inner + segments.WIDE_REGISTERS * lanes
+        pooling.pool_rows.run(
+            dtype, parts, x, length, inner, *bounds, None, out, mask, scratch=room
+        )
     return out

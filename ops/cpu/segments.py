@@ -1,75 +1,114 @@
-"""Kernels that reduce runs of rows, a strip of columns at a time, in registers."""
+"""Kernels that reduce runs of rows."""
 
 import math
 from typing import Any, NamedTuple
 
 from .kernels import Fixed, Int32s, Int64s, Numbers, Part, Vec, inlined, kernel
-from .memory import lanes, load, prefetch, store, zeros
+from .memory import lanes, load, load_like, prefetch, spaced, store, zeros
 from .rows import fill
-from .vectors import beats, lane_max, lane_sum, maximum, positions, where
+from .vectors import beats, filled, lane_max, lane_sum, maximum, positions, where
 
 SUM, AVERAGE, SQRT, MAX = range(4)
 CODES = {"sum": SUM, "average": AVERAGE, "sqrt": SQRT, "max": MAX}
 
 # A long run is summed in blocks of rows, which keeps float32 from drifting.
 _BLOCK_ROWS = 256
-_NUMBERS_AHEAD, _LEAST_ROWS_AHEAD = 1024, 8
+_FEW_ROWS = 4
+WIDE_REGISTERS = 4
+_NUMBERS_AHEAD, _ROWS_AHEAD = 1024, 8
 
 
 class Source(NamedTuple):
-    """The rows of `x`; or those that an index picks from it, with zeros for `blank`."""
+    """The rows of `x`; or those that an index picks from it, with `blank_row` for `blank`."""
 
     x: Any
     width: int
     index: Any
-    blank: int
     last_row: int
-    rows_ahead: int  # how far to prefetch
+    blank: int
+    blank_row: Any
 
 
 @inlined
-def source_of(x: Numbers, width: int, index: Int64s, blank: int, rows: int) -> Source:
-    ahead = max(_NUMBERS_AHEAD // max(width, 16), _LEAST_ROWS_AHEAD)
-    return Source(x, width, index, blank, rows - 1, ahead)
+def _picked(source: Source, row: int) -> Any:
+    """The row that the index names, and a later one that is worth prefetching."""
+    chosen = source.index[row]
+    upcoming = source.index[min(row + _ROWS_AHEAD, source.last_row)]
+    first = source.blank_row if chosen == source.blank else source.x + chosen * source.width
+    return first, source.x + upcoming * source.width
+
+
+class Block(NamedTuple):
+    """Rows to reduce into a result, which holds that of the rows before them if resuming."""
+
+    start: int
+    stop: int
+    take_max: bool
+    resume: bool
+    divisor: float
 
 
 @inlined
-def _read(source: Source, row: int, column: int, registers: Fixed, count: int) -> Vec:
-    x, upcoming = source.x + column, row + source.rows_ahead
+def _write(result: Vec, block: Block, out: Numbers, count: int) -> None:
+    if block.resume:
+        earlier = load_like(out, result, count)
+        result = maximum(result, earlier) if block.take_max else result + earlier
+    store(out, result if block.divisor == 1 else result / block.divisor, count)
+
+
+@inlined
+def _combine(result: Vec, x: Numbers, count: int, take_max: bool) -> Vec:
+    values = load_like(x, result, count)
+    return maximum(result, values) if take_max else result + values
+
+
+@inlined
+def _reduce_in_registers(
+    source: Source, block: Block, column: int, count: int, half: Fixed, out: Numbers
+) -> None:
+    """Reduce `count` columns as two halves of `half` registers, which overlap to avoid a mask."""
+    x, width, inside = source.x + column, source.width, half * lanes(out)
+    if half == 1:
+        inside = min(count, inside)
+    apart = count - inside
+    result = filled(zeros(spaced(x, apart, 2, 2), half), -math.inf if block.take_max else 0.0)
     if source.index:
-        row, upcoming = source.index[row], source.index[min(upcoming, source.last_row)]
-        if row == source.blank:
-            return zeros(x, registers)
-    prefetch(x + upcoming * source.width, registers)
-    return load(x + row * source.width, registers, count)
+        for row in range(block.start, block.stop):
+            first, upcoming = _picked(source, row)
+            prefetch(upcoming + column, half)
+            prefetch(upcoming + (column + apart), half)
+            result = _combine(result, spaced(first + column, apart, 2, 2), inside, block.take_max)
+    else:
+        at = block.start * width
+        while at < block.stop * width:  # LLVM would unroll a `for`, to the cost of short runs
+            if half <= 2:
+                prefetch(x + (at + _NUMBERS_AHEAD), 4)
+            result = _combine(result, spaced(x + at, apart, 2, 2), inside, block.take_max)
+            at += width
+    _write(result, block, spaced(out + column, apart, 2, 2), inside)
 
 
 @inlined
-def _reduce_strip(
-    source: Source,
-    start: int,
-    stop: int,
-    column: int,
-    take_max: bool,
-    resume: bool,
-    divisor: float,
-    out: Numbers,
-    registers: Fixed,
-    count: int,
-) -> int:
-    """Reduce `count` columns into `out`, with what is there if resuming. Gives the next column."""
-    result = _read(source, start, column, registers, count)
-    if take_max:
-        for row in range(start + 1, stop):
-            result = maximum(result, _read(source, row, column, registers, count))
-    else:
-        for row in range(start + 1, stop):
-            result += _read(source, row, column, registers, count)
-    if resume:
-        earlier = load(out + column, registers, count)
-        result = maximum(result, earlier) if take_max else result + earlier
-    store(out + column, result if divisor == 1 else result / divisor, count)
-    return column + count
+def _reduce_in_cache(source: Source, block: Block, scratch: Numbers, out: Numbers) -> None:
+    """Memory is far quicker to read in order than a strip of columns at a time.
+
+    The CPU foresees such reads best when nothing is prefetched for it.
+    """
+    width, step = source.width, WIDE_REGISTERS * lanes(out)
+    fill(scratch, width + step, -math.inf if block.take_max else 0.0)
+    for row in range(block.start, block.stop):
+        first = source.x + row * width
+        if source.index:
+            first, upcoming = _picked(source, row)
+            for column in range(0, width, step):
+                prefetch(upcoming + column, WIDE_REGISTERS)
+        for column in range(0, width, step):
+            result = load(scratch + column, WIDE_REGISTERS)
+            store(
+                scratch + column, _combine(result, first + column, width - column, block.take_max)
+            )
+    for column in range(0, width, step):
+        _write(load(scratch + column, WIDE_REGISTERS), block, out + column, width - column)
 
 
 @inlined
@@ -94,26 +133,37 @@ def _reduce_column(x: Numbers, count: int, take_max: bool) -> float:
 
 @inlined
 def reduce_rows(
-    source: Source, start: int, stop: int, take_max: bool, divisor: float, out: Numbers
+    source: Source,
+    start: int,
+    stop: int,
+    take_max: bool,
+    divisor: float,
+    out: Numbers,
+    scratch: Numbers,
 ) -> None:
-    """The maximum, or the sum over `divisor`, of rows `start` to `stop`: at least one."""
+    """The maximum, or the sum over `divisor`, of rows `start` to `stop`: at least one.
+
+    `scratch` holds a row, and `WIDE_REGISTERS` to spare.
+    """
     width, step = source.width, lanes(out)
     if width == 1 and stop - start >= step and not source.index:
         out[0] = _reduce_column(source.x + start, stop - start, take_max) / divisor
         return
     for top in range(start, stop, _BLOCK_ROWS):
         bottom = min(top + _BLOCK_ROWS, stop)
-        resume, by = top > start, divisor if bottom == stop else 1.0
-        at = 0
-        while width - at >= 8 * step:
-            at = _reduce_strip(source, top, bottom, at, take_max, resume, by, out, 8, 8 * step)
-        if width - at >= 4 * step:
-            at = _reduce_strip(source, top, bottom, at, take_max, resume, by, out, 4, 4 * step)
-        if width - at >= 2 * step:
-            at = _reduce_strip(source, top, bottom, at, take_max, resume, by, out, 2, 2 * step)
-        while at < width:
-            left = min(width - at, step)
-            at = _reduce_strip(source, top, bottom, at, take_max, resume, by, out, 1, left)
+        block = Block(top, bottom, take_max, top > start, divisor if bottom == stop else 1.0)
+        if width <= 2 * step:
+            _reduce_in_registers(source, block, 0, width, 1, out)
+        elif width <= 4 * step:
+            _reduce_in_registers(source, block, 0, width, 2, out)
+        elif width <= 8 * step:
+            _reduce_in_registers(source, block, 0, width, 4, out)
+        elif width <= 16 * step or stop - start <= _FEW_ROWS:
+            strip = min(width, 16 * step)
+            for column in range(0, width, strip):
+                _reduce_in_registers(source, block, min(column, width - strip), strip, 8, out)
+        else:
+            _reduce_in_cache(source, block, scratch, out)
 
 
 @inlined
@@ -124,7 +174,7 @@ def first_maxima(
     best = load(x + start * pitch, registers, count)
     best_rows = positions(best, start)
     for row in range(start + 1, stop):
-        prefetch(x + (row + _LEAST_ROWS_AHEAD) * pitch, registers)
+        prefetch(x + (row + _ROWS_AHEAD) * pitch, registers)
         values = load(x + row * pitch, registers, count)
         wins = beats(values, best)
         best, best_rows = where(wins, values, best), where(wins, row, best_rows)
@@ -150,9 +200,13 @@ def segment_reduce(
     how: int,
     empty: float,
     out: Numbers,
+    scratch: Numbers,
     part: Part,
 ) -> None:
-    source = source_of(x, width, index, blank, offsets[part.stop])
+    blank_row = scratch + (width + 2 * WIDE_REGISTERS * lanes(x))
+    if blank >= 0:
+        fill(blank_row, width, 0.0)
+    source = Source(x, width, index, offsets[part.stop] - 1, blank, blank_row)
     for sequence in range(part.start, part.stop):
         start, stop = offsets[sequence], offsets[sequence + 1]
         if start == stop:
@@ -160,7 +214,7 @@ def segment_reduce(
             continue
         length = float(stop - start)
         divisor = length if how == AVERAGE else math.sqrt(length) if how == SQRT else 1.0
-        reduce_rows(source, start, stop, how == MAX, divisor, out + sequence * width)
+        reduce_rows(source, start, stop, how == MAX, divisor, out + sequence * width, scratch)
 
 
 @kernel

@@ -174,4 +174,4 @@ def square_like(code: Emitter, x: Operand) -> Any:
 def evens(code: Emitter, x: Operand) -> Any:
     """Every other number, from the first."""
     registers, picks = code.registers(x), range(0, 2 * x.type.lanes, 2)
-    return [code.shuffle(*registers[at : at + 2], picks) for at in range(0, len(registers), 2)]
+    return [code.shuffle(a, b, picks) for a, b in zip(registers[::2], registers[1::2], strict=True)]

@@ -7,11 +7,11 @@ Window `j` runs from `starts[j]` to `stops[j]`. Averages come with `divisors`, m
 import math
 from typing import Any
 
-from .kernels import Int32s, Int64s, Numbers, Part, Vec, inlined, kernel
+from .kernels import Int32s, Int64s, Numbers, Part, inlined, kernel
 from .memory import as_int32s, lanes, load, load_like, prefetch, square, store, zeros
 from .rows import copy, fill
-from .segments import argmax_rows, first_maxima, reduce_rows, source_of
-from .vectors import evens, maximum, square_like, transposed
+from .segments import Source, argmax_rows, first_maxima, reduce_rows
+from .vectors import evens, filled, maximum, square_like, transposed
 
 SLIDING_REGISTERS = 4
 _NUMBERS_AHEAD = 2048
@@ -29,19 +29,19 @@ def pool_rows(
     no_index: Int64s,
     out: Numbers,
     mask: Int32s,
+    scratch: Numbers,
     part: Part,
 ) -> None:
     """A window is a run of rows, and the lanes of a register are neighbours along `inner`."""
     for outer in range(part.start, part.stop):
-        source = source_of(x + outer * length * inner, inner, no_index, -1, length)
+        source = Source(x + outer * length * inner, inner, no_index, 0, -1, x)
         for j in range(count):
             at = (outer * count + j) * inner
             if mask:
                 argmax_rows(source.x, inner, starts[j], stops[j], out + at, mask + at)
-            elif divisors:
-                reduce_rows(source, starts[j], stops[j], False, float(divisors[j]), out + at)
             else:
-                reduce_rows(source, starts[j], stops[j], True, 1.0, out + at)
+                take_max, divisor = (False, float(divisors[j])) if divisors else (True, 1.0)
+                reduce_rows(source, starts[j], stops[j], take_max, divisor, out + at, scratch)
 
 
 @inlined
@@ -112,27 +112,39 @@ def pool_sliding(
 ) -> None:
     """For an `inner` of 1 and a stride of 1 or 2, where neighbouring windows share a register.
 
-    Each line is copied between paddings that change no result. A window is pooled at every
-    position, and a stride of 2 then keeps every other one.
+    A line is dealt out to a plane for each phase of the stride, between paddings that change no
+    result. The same position of all windows is then a run of one plane.
     """
-    step, reach = SLIDING_REGISTERS * lanes(x), count * stride
-    fill(scratch, reach + step + size, 0.0 if divisors else -math.inf)
+    step, phase_bits = SLIDING_REGISTERS * lanes(x), stride - 1
+    pitch, padding = count + size + 2 * step, 0.0 if divisors else -math.inf
+    used = min(length, (count - 1) * stride + size - before)
+    fill(scratch, stride * pitch, padding)
     for line in range(part.start, part.stop):
-        copy(x + line * length, min(length, reach + size - before), scratch + before)
-        for at in range(0, reach, step):
-            prefetch(x + (line * length + at + _NUMBERS_AHEAD), SLIDING_REGISTERS)
-            pooled = load(scratch + at, SLIDING_REGISTERS)
+        first = x + line * length
+        if stride == 1:
+            copy(first, used, scratch + before)
+        else:
+            _deal(first, used, scratch + (before % 2 * pitch + before // 2), padding)
+            _deal(first + 1, used - 1, scratch + (~before % 2 * pitch + (before + 1) // 2), padding)
+        for j in range(0, count, step):
+            upcoming = first + (j * stride + _NUMBERS_AHEAD)
+            prefetch(upcoming, SLIDING_REGISTERS)
+            prefetch(upcoming + phase_bits * step, SLIDING_REGISTERS)
+            pooled = load(scratch + j, SLIDING_REGISTERS)
             for tap in range(1, size):
-                values = load(scratch + (at + tap), SLIDING_REGISTERS)
+                plane = scratch + (tap & phase_bits) * pitch
+                values = load(plane + (j + (tap >> phase_bits)), SLIDING_REGISTERS)
                 pooled = pooled + values if divisors else maximum(pooled, values)
-            if stride == 1:
-                _finish(pooled, divisors, at, count, out + line * count)
-            else:
-                _finish(evens(pooled), divisors, at // 2, count, out + line * count)
+            if divisors:
+                pooled /= load(divisors + j, SLIDING_REGISTERS, count - j)
+            # What spills into the next line is written over in its turn, and needs no mask.
+            at = line * count + j
+            store(out + at, pooled, part.stop * count - at)
 
 
 @inlined
-def _finish(pooled: Vec, divisors: Numbers, first: int, count: int, out: Numbers) -> None:
-    if divisors:
-        pooled /= load_like(divisors + first, pooled, count - first)
-    store(out + first, pooled, count - first)
+def _deal(x: Numbers, length: int, plane: Numbers, padding: float) -> None:
+    """Copy every other number, and mend the padding after them."""
+    for at in range(0, length, 4 * lanes(x)):
+        store(plane + at // 2, evens(load(x + at, 4, length - at)))
+    store(plane + (length + 1) // 2, filled(zeros(x, 2), padding))
