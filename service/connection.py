@@ -1,16 +1,40 @@
 """One client's connection: uvicorn's, with what it lacks for clients that are not well behaved."""
 
 import asyncio
+from typing import Any
 
 import httptools
 import orjson
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
-from .exchange import WHOLE_BODY_KEY
+from .exchange import HOLD_WRITE_KEY, WHOLE_BODY_KEY
 
 MAX_HEAD_BYTES = 1 << 16
 
 _LAST_CALL_SECONDS = 1
+
+
+class _JoiningTransport:
+    """Can send two writes as one. Uvicorn writes a reply's head and its body apart, and each
+    write costs about as much as a small inference."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+        self._holding, self._held = False, b""
+        self.close, self.is_closing = transport.close, transport.is_closing
+
+    def hold_next_write(self) -> None:
+        self._holding = True
+
+    def write(self, data: bytes) -> None:
+        if self._holding:
+            self._holding, self._held = False, data
+        else:
+            self._transport.write(self._held + data)
+            self._held = b""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
 
 
 class Connection(HttpToolsProtocol):
@@ -21,6 +45,7 @@ class Connection(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self.transport = self._joining = _JoiningTransport(transport)  # type: ignore[assignment]
         self._close_unless_asked(self.timeout_keep_alive)
 
     def data_received(self, data: bytes) -> None:
@@ -36,6 +61,7 @@ class Connection(HttpToolsProtocol):
             # Only a whole head stops the clock that closes an idle connection.
             self._unset_keepalive_if_required()
             cycle.scope[WHOLE_BODY_KEY] = not cycle.more_body  # type: ignore[literal-required]
+            cycle.scope[HOLD_WRITE_KEY] = self._joining.hold_next_write  # type: ignore[literal-required]
             if self._closing:
                 self.shutdown()
         if not self.scope or "method" in self.scope:

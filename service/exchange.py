@@ -23,6 +23,7 @@ Headers = Iterable[tuple[bytes, bytes]]
 
 SCOPE_KEY = "lodserve.exchange"
 WHOLE_BODY_KEY = "lodserve.whole_body"  # true if the body has arrived, so that it needs no timer
+HOLD_WRITE_KEY = "lodserve.hold_write"  # a function that makes the next write wait for another
 
 _INLINE_BODY_BYTES = 1 << 17  # decoding this much takes about as long as a few hops to a thread
 _CHUNK_BYTES = 1 << 18
@@ -209,6 +210,8 @@ class Reply(Response):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         status, chunk, more = self.status_code, self._first, self._more
         exchange: Exchange = scope[SCOPE_KEY]
+        if chunk and not more and scope["method"] == "POST" and HOLD_WRITE_KEY in scope:
+            scope[HOLD_WRITE_KEY]()
         await send({"type": "http.response.start", "status": status, "headers": self.raw_headers})
         if status != 200 and exchange.is_cut_off():
             # A client such as urllib reads only once it has sent all, and would see a broken pipe.

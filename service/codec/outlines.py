@@ -16,7 +16,7 @@ from ...ops.errors import InputError
 from ...ops.sizes import Shape
 from .source import Text
 
-LONG_TEXT_BYTES, BYTES_PER_BRACKET = 1 << 13, 32
+LONG_TEXT_BYTES, BYTES_PER_BRACKET = 1 << 15, 32
 
 _OPEN, _CLOSE, _COMMA, _NUMBER = b"[],0"
 _NOT_PUNCTUATION = bytes(set(range(256)) - set(b"[],"))
