@@ -59,8 +59,7 @@ OLD_PYTHON ?= python3.7
 PEER_torch := torch==2.13.0 numpy
 PEER_paddle := paddlepaddle==2.6.2 'numpy<2' setuptools fastapi uvicorn uvloop httptools
 PEER_triton := nvidia-pytriton 'numpy<2'
-PEER_old_paddle := --no-deps paddlepaddle==1.8.5 'numpy<1.22' 'protobuf<3.21' astor decorator funcsigs \
-	gast==0.3.3 importlib-metadata objgraph prettytable six typing-extensions wcwidth zipp
+PEER_old_paddle := paddlepaddle==1.8.5 'protobuf<3.21'
 PEERS = torch paddle triton $(shell $(OLD_PYTHON) -c 'print("old_paddle")' 2>/dev/null)
 .PHONY: bench
 

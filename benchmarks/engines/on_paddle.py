@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import warnings
 from pathlib import Path
 
 os.environ["MKL_DEBUG_CPU_TYPE"] = "5"  # without it, MKL is about four times slower on AMD
@@ -69,6 +70,7 @@ def model(arrays, path):
 def pool(arrays, pool_type):
     """Only the run is timed, not the copies in and out."""
     paddle.enable_static()
+    warnings.filterwarnings("ignore", "no variable in your model")
     program = paddle.static.Program()
     with paddle.static.program_guard(program), tempfile.TemporaryDirectory() as folder:
         x = paddle.static.data("x", [None, arrays["x"].shape[1]], lod_level=1)
