@@ -52,10 +52,10 @@ def cells(times: dict) -> dict[str, str]:
     )
 
 
-def table(rows: list[tuple[str, dict[str, str]]]) -> str:
+def table(rows: list[tuple[str, dict[str, str]]], subject: str = "Work") -> str:
     fullest_first = sorted((row for _, row in rows), key=len, reverse=True)
     columns = list(dict.fromkeys(title for row in fullest_first for title in row))
-    lines = [["Work", *columns], ["---", *["--:"] * len(columns)]]
+    lines = [[subject, *columns], ["---", *["--:"] * len(columns)]]
     lines += [[name, *(row.get(title, "") for title in columns)] for name, row in rows]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
@@ -101,13 +101,9 @@ def main() -> None:
         for name, pattern in TABLES.items()
     }
     parts["http"] = http_table(http)
-    parts["versions"] = (
-        ", ".join(
-            f"{PEERS[n].rstrip(' .0123456789')} {v}"
-            for n, v in speed["versions"].items()
-            if n in PEERS
-        )
-        + ".\n"
+    parts["versions"] = table(
+        [(PEERS[n], {"Version": speed["versions"][n]}) for n in PEERS if n in speed["versions"]],
+        "Peer",
     )
     page = DOCS / "performance.md"
     marked = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)

@@ -91,7 +91,7 @@ def run_batch(jobs: Sequence[Job], limits: Limits) -> Outcomes:
 def _run_joined(jobs: Sequence[ModelJob], limits: Limits) -> list[Tensors]:
     first = jobs[0]
     inputs = {name: _join([job.inputs[name] for job in jobs]) for name in first.inputs}
-    unforeseen = None if all([job.estimate.is_complete for job in jobs]) else limits
+    unforeseen = None if all(job.estimate.is_complete for job in jobs) else limits
     outputs = first.model.run(inputs, first.estimate.outputs, limits=unforeseen)
     results: list[Tensors] = [{} for _ in jobs]
     for place, (name, joined) in enumerate(outputs.items()):
