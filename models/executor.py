@@ -1,13 +1,16 @@
 """Runs a graph's nodes in order, and foretells what a run would give and take."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 
 import numpy as np
 
+from ..ops.arrays import Array
 from ..ops.errors import InputError, quote
 from ..ops.inputs import Argument
 from ..ops.limits import Budget
+from ..ops.lod import Levels
 from ..ops.plan import Plan
 from ..ops.reference import Backend
 from ..ops.sizes import FREE, all_known
@@ -35,10 +38,23 @@ class Forecast:
     is_complete: bool
 
 
+class _Intermediate(LoDTensor):
+    """A result that no caller will see. It needs no guard against changes, and is quick to make."""
+
+    __slots__ = ()
+    __setattr__ = object.__setattr__  # type: ignore[assignment]
+
+    def __init__(self, data: Array, levels: Levels) -> None:
+        self.data, self.levels = data, levels
+        self.dtype, self.shape = data.dtype, data.shape
+
+
 class _Step:
     """A node with all that does not change between runs worked out."""
 
-    def __init__(self, node: Node, values: Mapping[str, Tensor], varying: set[str]) -> None:
+    def __init__(
+        self, node: Node, values: Mapping[str, Tensor], varying: set[str], outputs: Container[str]
+    ) -> None:
         op = node.op
         self.node = node
         self.sources = [node.inputs.get(slot.name) for slot in op.inputs]
@@ -73,6 +89,8 @@ class _Step:
             and self.keeps_apart(node.arguments(values), plan)
         )
         self.rerun = plan.rerun if can_rerun else None
+        self.wrap = LoDTensor.trusted if self.target in outputs else _Intermediate
+        self._fetch_batched = itemgetter(*self.batched or [""])
 
     def run_without_rule(self, backend: Backend, values: dict[str, LoDTensor]) -> bool:
         """Compute the result if the rule can have nothing new to say, and tell whether it did."""
@@ -82,11 +100,12 @@ class _Step:
         if len(self.batched) == 1:
             result = self.rerun(backend, x)
         else:
-            tensors = [values[name] for name in self.batched]
-            if len({tensor.shape[0] for tensor in tensors}) > 1:
-                return False
+            tensors = self._fetch_batched(values)
+            for tensor in tensors:
+                if tensor.shape[0] != x.shape[0]:
+                    return False
             result = self.rerun(backend, *tensors)
-        values[self.target] = LoDTensor.trusted(result, x.levels[: self.depth])
+        values[self.target] = self.wrap(result, x.levels[: self.depth])
         return True
 
     def plan(self, values: Mapping[str, Tensor]) -> tuple[list[Argument], Plan]:
@@ -128,7 +147,7 @@ class Executor:
         last_use: dict[str, _Step] = {}
         values = {**graph.values, **weights}
         for node in needed_nodes(graph.nodes, outputs):
-            step = _Step(node, values, varying)
+            step = _Step(node, values, varying, outputs)
             self._steps.append(step)
             last_use.update(dict.fromkeys(node.reads, step))
             if step.varies:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from .tensor import LoDTensor, Tensor
 if TYPE_CHECKING:
     from .reference import Backend
 
+Made = TypeVar("Made")
 Rerun = Callable[..., Array]  # takes a back end, then tensors
 
 _UNSIGNED: dict[int, DType] = {4: np.dtype(np.uint32), 8: np.dtype(np.uint64)}
@@ -69,6 +70,19 @@ class Plan:
         return [_as_promised(*pair, backend) for pair in zip(arrays, promised, strict=True)]
 
 
+class PerBackend(dict["Backend", Made]):
+    """What a plan makes of its weights on each back end, kept for its reruns."""
+
+    __slots__ = ("_make",)
+
+    def __init__(self, make: Callable[["Backend"], Made]) -> None:
+        self._make = make
+
+    def __missing__(self, backend: "Backend") -> Made:
+        made = self[backend] = self._make(backend)
+        return made
+
+
 def _as_promised(result: Any, promise: Tensor, backend: "Backend") -> LoDTensor:
     """Hold a result to its rule: the next op's kernel will trust what the rule said."""
     levels: Levels = promise.levels
@@ -115,8 +129,13 @@ def expect_sequences(tensor: Tensor, name: str, count: int, source: str) -> None
 def expect_below(tensor: Tensor, name: str, limit: int, meaning: str) -> None:
     """Refuse integers outside `0 .. limit - 1`, if the values and the limit are known yet."""
     # Values that are only on a GPU stay there, unless there is a fault to point at.
-    on_gpu = type(tensor) is LoDTensor and type(tensor.data) is not np.ndarray and tensor.data.size
-    if on_gpu and tensor.data.min().item() >= 0 and tensor.data.max().item() < limit:
+    on_gpu = type(tensor).values is LoDTensor.values and type(tensor.data) is not np.ndarray
+    if (
+        on_gpu
+        and tensor.data.size
+        and tensor.data.min().item() >= 0
+        and tensor.data.max().item() < limit
+    ):
         return
     values = tensor.values
     if values is None or not values.size:

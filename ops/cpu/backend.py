@@ -271,9 +271,10 @@ class CpuBackend(Backend):
 
 def _schedule(x: Array, level: Level, width: int) -> tuple[Sequence[Span], Array, int]:
     """A recurrence's parts, the sequences of each from the longest down, and a group's size."""
-    parts = split_sequences(level, x.size * (width + _ACTIVATION_WORK))
+    work = x.size * (width + _ACTIVATION_WORK)
     if level.count <= 1:
-        return parts, _FIRST, 1
+        return split(level.count, work), _FIRST, 1
+    parts = split_sequences(level, work)
     key = "longest first", *parts
     if key not in level.derived:
         shortness = level.starts - level.stops

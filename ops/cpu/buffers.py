@@ -11,7 +11,7 @@ from collections import deque
 
 import numpy as np
 
-from ..arrays import Array, DType
+from ..arrays import FLOATS, Array, DType
 from .machine import CACHE_LINE_BYTES
 
 _SMALLEST_BLOCK = 1 << 17  # below this, malloc reuses memory by itself
@@ -22,7 +22,6 @@ _SCRATCH_BYTES = 1 << 20
 # Oldest first. A block may come back on any thread, at any moment: deque's methods are atomic.
 _spare_blocks: deque["_Block"] = deque(maxlen=_MOST_BLOCKS_KEPT)
 _loans: dict[int, tuple[weakref.ref[Array], "_Block"]] = {}
-_this_thread = threading.local()
 
 
 class _Block:
@@ -36,6 +35,15 @@ def aligned_bytes(size: int) -> Array:
     memory = np.empty(size + CACHE_LINE_BYTES, np.uint8)
     start = -memory.ctypes.data % CACHE_LINE_BYTES
     return memory[start : start + size]
+
+
+class _ThisThread(threading.local):
+    def __init__(self) -> None:
+        memory = aligned_bytes(_SCRATCH_BYTES)
+        self.scratch = {dtype: memory.view(dtype) for dtype in FLOATS}
+
+
+_this_thread = _ThisThread()
 
 
 def allocate(shape: tuple[int, ...], dtype: DType) -> Array:
@@ -55,10 +63,7 @@ def scratch_space(count: int, dtype: DType) -> Array:
     """At least `count` numbers that start on a cache line, this thread's until it asks again."""
     if count * dtype.itemsize > _SCRATCH_BYTES:
         return allocate((count,), dtype)
-    kept: dict[str, Array] = vars(_this_thread)
-    if dtype.char not in kept:
-        kept[dtype.char] = aligned_bytes(_SCRATCH_BYTES).view(dtype)
-    return kept[dtype.char]
+    return _this_thread.scratch[dtype]
 
 
 def _take_block(size: int) -> _Block:

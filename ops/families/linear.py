@@ -7,7 +7,7 @@ from ..arrays import INT64, Array
 from ..declaration import Example, op, ragged
 from ..errors import InputError
 from ..inputs import Floats, Integers, Weight
-from ..plan import Plan, Rerun, data_of, expect_below, expect_shape
+from ..plan import PerBackend, Plan, Rerun, expect_below, expect_shape
 from ..primitives import Activation, Reduction
 from ..reference import Backend
 from ..sizes import show
@@ -107,9 +107,10 @@ def fc(
     shape, width = x.shape, weight.shape[1]
     expect_shape(weight, "weight", (shape[-1], width), "a row for each column of x")
     expect_shape(bias, "bias", (width,), "one for each column of weight")
+    packed = PerBackend(lambda on: on.pack(weight))
 
     def run(on: Backend, x: Tensor = x) -> Array:
-        return on.linear(x.data, on.pack(weight), data_of(bias), act or "identity")
+        return on.linear(x.data, packed[on], bias.data if bias else None, act or "identity")
 
     return Plan(
         Tensor(x.dtype, (*shape[:-1], width), x.levels),

@@ -6,7 +6,7 @@ from ..arrays import Array
 from ..declaration import Example, op, ragged
 from ..errors import InputError
 from ..inputs import Floats, Weight
-from ..plan import Plan, data_of, expect_shape
+from ..plan import PerBackend, Plan, data_of, expect_shape
 from ..primitives import Activation, GRUCell, LSTMCell, Packed
 from ..reference import Backend
 from ..sizes import either
@@ -130,11 +130,15 @@ def dynamic_lstm(
     for name, state in (("h_0", h_0), ("c_0", c_0)):
         expect_shape(state, name, (level.count, width), "a row of H for each sequence of x")
 
-    def run(on: Backend, x: Tensor = x, want_cells: bool = True) -> tuple[Array, Array | None]:
+    def make_cell(on: Backend) -> LSTMCell:
         activations = gate_activation, cell_activation, candidate_activation
-        cell = LSTMCell(on.pack(weight), bias.data, use_peepholes, *activations)
-        first_states = data_of(h_0), data_of(c_0)
-        return on.lstm(x.data, x.levels[0], cell, *first_states, is_reverse, want_cells)
+        return LSTMCell(on.pack(weight), bias.data, use_peepholes, *activations)
+
+    cells = PerBackend(make_cell)
+
+    def run(on: Backend, x: Tensor = x, want_cells: bool = True) -> tuple[Array, Array | None]:
+        hidden, cell = (h_0.data, c_0.data) if h_0 and c_0 else (None, None)
+        return on.lstm(x.data, x.levels[0], cells[on], hidden, cell, is_reverse, want_cells)
 
     def hiddens(on: Backend, x: Tensor = x) -> Array:
         return run(on, x, want_cells=False)[0]
@@ -189,8 +193,8 @@ def dynamic_gru(
     expect_shape(h_0, "h_0", (level.count, width), "a row of H for each sequence of x")
     expect_shape(recurrent_bias, "recurrent_bias", (1, width), "[1, H]")
 
-    def run(on: Backend, x: Tensor = x) -> Array:
-        cell = GRUCell(
+    def make_cell(on: Backend) -> GRUCell:
+        return GRUCell(
             *_pack_gru(on, weight),
             data_of(bias),
             origin_mode,
@@ -199,7 +203,11 @@ def dynamic_gru(
             gate_activation,
             candidate_activation,
         )
-        return on.gru(x.data, x.levels[0], cell, data_of(h_0), is_reverse)
+
+    cells = PerBackend(make_cell)
+
+    def run(on: Backend, x: Tensor = x) -> Array:
+        return on.gru(x.data, x.levels[0], cells[on], h_0.data if h_0 else None, is_reverse)
 
     return Plan(
         Tensor(x.dtype, (x.shape[0], width), x.levels),
