@@ -2,7 +2,7 @@
 
     python benchmarks/load_test.py [SCENARIO ...] [--lac DIR] [--shrink N]
 
-The scenarios are start, mixed, sigterm, overload, memory and limits; by default all of them, which
+The scenarios are start, sizing, mixed, sigterm, overload, memory and limits; by default all, which
 takes a few minutes on two cores. Exits with 1 if a promise is broken. Needs Linux and psutil.
 """
 
@@ -23,7 +23,7 @@ import uvloop
 from serving import extremes
 from serving.client import Connection, post, probing_health, saturate, send_once, with_clients
 from serving.process import Server, lodserve
-from serving.tensors import as_json, outputs_of
+from serving.tensors import as_json, lac_sentences, outputs_of
 from serving.traffic import Probe, Traffic
 
 from lodserve import Input, LoDTensor, compose, ops
@@ -54,6 +54,29 @@ async def start(options: argparse.Namespace) -> None:
     seconds, resident = np.median(starts[1:], axis=0)  # the first may have had to compile
     report("ready after", f"{seconds:.2f} s", seconds <= 3, "3 s at most")
     report("idle memory", f"{resident / MB:.0f} MB", resident < 300 * MB, "under 300 MB")
+
+
+async def sizing(options: argparse.Namespace) -> None:
+    """32 clients send JSON to lac_seg, whose server is held to one core"""
+    if not options.lac:
+        report("skipped", "give --lac")
+        return
+    bodies = [body for body, _ in lac_sentences(options.lac)]
+    sentences = [json.loads(body)["inputs"]["words"]["data"] for body in bodies]
+    with lodserve(f"lac={options.lac / 'model'}", env={"LODSERVE_THREADS": "1"}) as server:
+        for thread in psutil.Process(server.process.pid).threads():
+            os.sched_setaffinity(thread.id, {min(os.sched_getaffinity(0))})
+        for count in (1, 32):
+            groups = [sentences[at : at + count] for at in range(0, len(sentences) - count, count)]
+            requests = [
+                post("/v1/models/lac/infer", as_json({"inputs": {"words": {"sequences": group}}}))
+                for group in groups
+            ]
+            rate, _ = await saturate(server.port, requests, 32, 8 / options.shrink)
+            report(
+                f"{count} sentence(s) a request",
+                f"{rate:,.0f} a second, {server.memory() / MB:.0f} MB",
+            )
 
 
 async def mixed(options: argparse.Namespace) -> None:
@@ -254,7 +277,9 @@ def _percentiles(seconds: list[float]) -> str:
     return f"median {median:.1f} ms, p99 {p99:.1f} ms"
 
 
-SCENARIOS = {each.__name__: each for each in (start, mixed, sigterm, overload, memory, limits)}
+SCENARIOS = {
+    each.__name__: each for each in (start, sizing, mixed, sigterm, overload, memory, limits)
+}
 
 
 def main() -> None:

@@ -14,6 +14,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,8 @@ from engines.cases import Case, all_cases
 WORKER = Path(__file__).parent / "engines" / "worker.py"
 US = "lodserve"
 NO_PEERS = (US, "two_threads", "machine")
-SECONDS_A_TURN = 0.05
+SECONDS_A_TURN = 0.02
+SECONDS_A_CASE = 4  # a shared machine is slow for seconds at a time
 
 
 class Engine:
@@ -76,7 +78,8 @@ def measure(case: Case, engines: dict[str, Engine], rounds: int, folder: Path) -
                 times.setdefault(name, {})[way] = np.inf
             else:
                 print(f"{case.name}: {name} ({way}) gives another answer", file=sys.stderr)
-    for _ in range(rounds):
+    began = time.monotonic()
+    while (rounds := rounds - 1) >= 0 or time.monotonic() - began < SECONDS_A_CASE:
         for name, ways in times.items():
             fastest = min(ways.values())
             for way in (way for way in ways if ways[way] <= 2 * fastest or way == "one call"):
@@ -101,7 +104,7 @@ def report(name: str, times: dict) -> str:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", default="", help="run the cases whose names match")
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=5, help="at least")
     parser.add_argument("--peers", type=Path, default=Path(".peers"), help="their environments")
     parser.add_argument("--json", type=Path, help="write every time here")
     options = parser.parse_args()
