@@ -9,6 +9,7 @@ import pytest
 import lodserve
 from lodserve import Input, InputError, LoDTensor, compose, layers, ops
 from lodserve.ops.cpu import backend as cpu
+from lodserve.ops.cpu import threads
 from lodserve.ops.errors import LimitError
 from lodserve.ops.limits import Limits
 from support.cases import (
@@ -92,6 +93,7 @@ def test_threads_share_a_model_with_and_without_limits(folder):
 @pytest.mark.parametrize("name", ["senta_bilstm", "senta_cnn", "stacked_lstm"])
 def test_memory_follows_the_rows_and_not_the_longest_sequence(name, backend, monkeypatch):
     monkeypatch.setattr(cpu, "allocate", np.empty)  # a reused block would not show
+    monkeypatch.setattr(threads, "THREADS", 1)  # a new thread would bring a megabyte of workspace
     model = lodserve.load(DATA / "paddle" / name, backend=backend)
 
     def peak_bytes(lengths):
@@ -103,4 +105,4 @@ def test_memory_follows_the_rows_and_not_the_longest_sequence(name, backend, mon
         return peak
 
     peak_bytes([1])  # loads the kernels
-    assert peak_bytes([2000, *[5] * 63]) < 1.5 * peak_bytes([37] * 64)
+    assert peak_bytes([8000, *[5] * 63]) < 1.5 * peak_bytes([130] * 64)
