@@ -91,8 +91,7 @@ def _id_shape(x: Tensor) -> tuple[int, ...]:
 
 
 def _flat_ids(x: Tensor) -> Array:
-    ids = x.data.reshape(-1)
-    return ids if x.dtype is INT64 else ids.astype(INT64)
+    return x.data.reshape(-1).astype(INT64, copy=False)
 
 
 @op(Example([[5.0, 0.0]], x=[[1.0, 2.0]], weight=[[1.0, -1.0], [2.0, -2.0]], act="relu"))
