@@ -1,6 +1,7 @@
 """Turns what callers pass into arrays that kernels trust: contiguous, aligned, of four dtypes."""
 
-from typing import Any, Literal, TypeGuard
+from types import SimpleNamespace
+from typing import Any, Literal, NoReturn, TypeGuard
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -19,6 +20,27 @@ DTYPES = FLOATS | INTEGERS
 MAX_RANK = 16
 
 _DLPACK_ON_GPU = (2, 13)  # kDLCUDA and kDLCUDAManaged
+
+
+class StandIn:
+    """What a routine gets for an array while it is recorded. Any use of its values raises."""
+
+    __array_ufunc__ = None
+    flags = SimpleNamespace(c_contiguous=True)
+    dtype: DType
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("a stand-in has no values")
+
+    def __eq__(self, _: object) -> NoReturn:
+        self.__array__()
+
+    def __bool__(self) -> NoReturn:
+        self.__array__()
+
+    def require_below(self, limit: int) -> None:
+        """Make the recording serve only values from 0 to `limit - 1`."""
+        raise NotImplementedError
 
 
 def as_dtype(dtype: DTypeLike) -> DType:

@@ -3,20 +3,20 @@
 import functools
 import inspect
 from collections import namedtuple
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from .arrays import MAX_RANK, DType
+from .arrays import MAX_RANK, StandIn, is_fit
 from .attrs import Attrs, AttrSchema
 from .backends import backend_for
 from .errors import InputError, quote, unknown
 from .inputs import Argument, InputSlot, as_arguments, check_arguments, tensors_in
 from .limits import Budget, Limits
-from .plan import Plan, Rerun
-from .reference import Backend
-from .sizes import Shape
+from .plan import Plan
+from .reference import Backend, Replay
 from .tensor import LoDTensor, Tensor
 
 DOMAIN = "ai.lodserve"
@@ -78,21 +78,35 @@ class Op:
         self._remembered_attrs = functools.lru_cache(256, typed=True)(
             lambda **attrs: self.attrs.parse(attrs)
         )
-        self._shortcut_for = (
-            functools.lru_cache(256, typed=True)(self._find_shortcut)
-            if len(self.inputs) == 1
-            else lambda *_, **__: None
-        )
+        # Only our own ops are known to do nothing but call primitives.
+        self.may_be_replayed = rule.__module__.startswith(f"{__package__}.families.")
+        self._first_fixed_axes = [0 if slot.holds.is_weight else 1 for slot in self.inputs]
+        self._shortcut_for = functools.lru_cache(256, typed=True)(partial(_Shortcut, self))
 
     def __call__(self, *tensors: Any, backend: str | Backend | None = None, **named: Any) -> Any:
-        if len(tensors) == 1 and type(x := tensors[0]) is LoDTensor and x.shape:
-            try:
-                shortcut = self._shortcut_for(x.dtype, x.shape[1:], len(x.levels), **named)
-            except TypeError:  # a list cannot be a key
-                shortcut = None
-            if shortcut and type(x.data) is np.ndarray and (on := backend_for(backend)).on_host:
-                return LoDTensor.trusted(shortcut.rerun(on, x), x.levels[: shortcut.depth])
+        given: list[LoDTensor] = []
+        kinds: list[Hashable] = []
+        for tensor, first_fixed_axis in zip(tensors, self._first_fixed_axes):  # noqa: B905
+            if type(tensor) is not LoDTensor:
+                if not is_fit(tensor) or not tensor.ndim:
+                    break
+                tensor = LoDTensor.trusted(tensor)
+            elif type(tensor.data) is not np.ndarray or not tensor.shape:
+                break
+            given.append(tensor)
+            kinds += tensor.dtype, tensor.shape[first_fixed_axis:], len(tensor.levels)
+        if len(given) < len(tensors):
+            return self._call(tensors, backend, named)
+        try:
+            shortcut = self._shortcut_for(backend_for(backend), *kinds, **named)
+        except TypeError:  # an attr is a list, which cannot be a key; or an input came by name
+            return self._call(tensors, backend, named)
+        results = shortcut.run(given)
+        return results[0] if len(results) == 1 else shortcut.result_type(*results)
 
+    def _call(
+        self, tensors: Sequence[Any], backend: str | Backend | None, named: dict[str, Any]
+    ) -> Any:
         wants_all = self.on_request is None or named.pop(self.on_request, False)
         arguments = self._gather_arguments(tensors, named)
         attrs = self._parse_attrs(named)
@@ -104,7 +118,7 @@ class Op:
         for argument in arguments:
             for tensor in argument if type(argument) is list else (argument,):
                 if isinstance(tensor, LoDTensor):
-                    on_host = on_host and type(tensor.data) is np.ndarray
+                    on_host = on_host and isinstance(tensor.data, np.ndarray | StandIn)
                 elif isinstance(tensor, Symbolic):
                     symbol = tensor
         if symbol:
@@ -120,30 +134,13 @@ class Op:
         names = self.outputs if is_whole else tuple(self.select_outputs(plan, None))
         return _result_type(self.name, names)(*results)
 
-    def _find_shortcut(
-        self, dtype: DType, row: Shape, lod_level: int, /, **attrs: Any
-    ) -> "_Shortcut | None":
-        """How to compute for any tensor with such rows, without applying the rule each time."""
-        if self.inputs[0].variadic or self.inputs[0].fixed_sizes:
-            return None
-        try:
-            plan = self.plan(
-                [Tensor.declare(dtype, (None, *row), lod_level)], self.attrs.parse(attrs)
-            )
-        except Exception:  # a fault for the usual way to report, or a rule that needs real sizes
-            return None
-        first, *others = plan.results
-        if plan.rerun is None or first is None or (any(others) and not self.on_request):
-            return None
-        return _Shortcut(_quietly(plan.rerun), first.lod_level)
-
     def _parse_attrs(self, given: Mapping[str, Any]) -> Attrs:
         try:
             return self._remembered_attrs(**given)
         except TypeError:  # a list cannot be a key
             return self.attrs.parse(given)
 
-    def _gather_arguments(self, tensors: tuple[Any, ...], named: dict[str, Any]) -> list[Argument]:
+    def _gather_arguments(self, tensors: Sequence[Any], named: dict[str, Any]) -> list[Argument]:
         """Take the tensors out of a call, leaving the attributes in `named`."""
         names = self._input_names
         if len(tensors) > len(names):
@@ -233,13 +230,37 @@ class Op:
         return f"<op {self.name}>"
 
 
-class _Shortcut(NamedTuple):
-    rerun: Rerun
-    depth: int  # how many of the input's LoD levels the output has
+class _Shortcut:
+    """Calls of an op with one set of attrs, on tensors that differ in their rows alone."""
+
+    def __init__(self, op: Op, backend: Backend, /, *_: Hashable, **attrs: Any) -> None:
+        if not attrs.keys().isdisjoint(slot.name for slot in op.inputs):
+            raise TypeError("a tensor must not be kept as a key")
+        self._op, self._backend, self._attrs = op, backend, attrs
+        self.result_type: Callable[..., Any] = tuple
+        self.run: Replay = self._run_first
+
+    def _run_first(self, tensors: Sequence[LoDTensor]) -> list[LoDTensor]:
+        op, backend = self._op, self._backend
+        results = self._routine(backend, tensors)
+        if op.may_be_replayed:
+            inputs = [
+                Tensor.declare(each.dtype, (None,) * axis + each.shape[axis:], each.lod_level)
+                for each, axis in zip(tensors, op._first_fixed_axes, strict=False)
+            ]
+            self.run = backend.replay(self._routine, inputs)
+        return results
+
+    def _routine(self, backend: Backend, tensors: Sequence[LoDTensor]) -> list[LoDTensor]:
+        result = self._op._call(tensors, backend, dict(self._attrs))
+        if isinstance(result, LoDTensor):
+            return [result]
+        self.result_type = type(result)
+        return list(result)
 
 
-_quietly = np.errstate(all="ignore")  # NaN and infinity are results like any other
-_compute_quietly = _quietly(Plan.compute)
+# NaN and infinity are results like any other.
+_compute_quietly = np.errstate(all="ignore")(Plan.compute)
 
 
 @functools.cache

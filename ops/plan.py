@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .arrays import Array, DType
+from .arrays import Array, DType, StandIn
 from .errors import InputError
 from .lod import Levels
 from .sizes import Shape, differ, show
@@ -15,8 +15,6 @@ from .tensor import LoDTensor, Tensor
 if TYPE_CHECKING:
     from .reference import Backend
 
-Made = TypeVar("Made")
-Rerun = Callable[..., Array]  # takes a back end, then tensors
 
 _UNSIGNED: dict[int, DType] = {4: np.dtype(np.uint32), 8: np.dtype(np.uint64)}
 
@@ -37,10 +35,6 @@ class Plan:
         run_first: A cheaper `run` for a caller who wants only the first output.
         prepare: Packs weights when a model loads, if they are constants.
         work: The multiply-adds needed beyond reading the inputs and writing the outputs.
-        rerun: Computes the first output from other tensors in place of the inputs that are joined
-            in a batch, which come first. They differ only in values, offsets and their number of
-            rows, which they share. The output has as many of the first one's outermost levels as
-            here. A caller that has such tensors need not apply the rule again.
     """
 
     outputs: Tensor | tuple[Tensor | None, ...]
@@ -50,7 +44,6 @@ class Plan:
     run_first: Callable[["Backend"], Any] | None = None
     prepare: Callable[["Backend"], object] | None = None
     work: Callable[[], int] | None = None
-    rerun: Rerun | None = None
 
     @property
     def results(self) -> tuple[Tensor | None, ...]:
@@ -70,19 +63,6 @@ class Plan:
         return [_as_promised(*pair, backend) for pair in zip(arrays, promised, strict=True)]
 
 
-class PerBackend(dict["Backend", Made]):
-    """What a plan makes of its weights on each back end, kept for its reruns."""
-
-    __slots__ = ("_make",)
-
-    def __init__(self, make: Callable[["Backend"], Made]) -> None:
-        self._make = make
-
-    def __missing__(self, backend: "Backend") -> Made:
-        made = self[backend] = self._make(backend)
-        return made
-
-
 def _as_promised(result: Any, promise: Tensor, backend: "Backend") -> LoDTensor:
     """Hold a result to its rule: the next op's kernel will trust what the rule said."""
     levels: Levels = promise.levels
@@ -97,11 +77,6 @@ def _as_promised(result: Any, promise: Tensor, backend: "Backend") -> LoDTensor:
             f"an op computed {result.dtype}{show(shape)}, but its rule said {promise}"
         )
     return LoDTensor.trusted(result, levels)
-
-
-def mapping(x: Tensor, compute: Rerun, apart: bool = True) -> Plan:
-    """The plan of an op that gives a tensor like `x`, and has nothing to check in its rows."""
-    return Plan(x, lambda on: compute(on, x), apart, rerun=compute)
 
 
 def data_of(optional: Tensor | None) -> Array | None:
@@ -128,15 +103,13 @@ def expect_sequences(tensor: Tensor, name: str, count: int, source: str) -> None
 
 def expect_below(tensor: Tensor, name: str, limit: int, meaning: str) -> None:
     """Refuse integers outside `0 .. limit - 1`, if the values and the limit are known yet."""
-    # Values that are only on a GPU stay there, unless there is a fault to point at.
-    on_gpu = type(tensor).values is LoDTensor.values and type(tensor.data) is not np.ndarray
-    if (
-        on_gpu
-        and tensor.data.size
-        and tensor.data.min().item() >= 0
-        and tensor.data.max().item() < limit
-    ):
-        return
+    if type(tensor).values is LoDTensor.values and type(data := tensor.data) is not np.ndarray:
+        if isinstance(data, StandIn):
+            data.require_below(limit)
+            return
+        # Values that are only on a GPU stay there, unless there is a fault to point at.
+        if data.size and data.min().item() >= 0 and data.max().item() < limit:
+            return
     values = tensor.values
     if values is None or not values.size:
         return

@@ -7,6 +7,7 @@ import numpy as np
 from .arrays import Array
 
 Activation = Literal["identity", "sigmoid", "tanh", "relu"]
+Arithmetic = Literal["add", "subtract", "multiply", "divide", "maximum", "minimum"]
 Reduction = Literal["sum", "average", "sqrt", "max"]
 
 # A matrix in whatever form a back end's `pack` gives it.

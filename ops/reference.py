@@ -2,17 +2,22 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
 from .arrays import INT32, INT64, Array
 from .lod import Level
-from .primitives import Activation, GRUCell, LSTMCell, Packed, Reduction, Windows
+from .primitives import Activation, Arithmetic, GRUCell, LSTMCell, Packed, Reduction, Windows
+from .sizes import Shape
 from .tensor import Constant, LoDTensor, Tensor
 
 Progress = Callable[[str, int, int], None]  # a kernel's name, how many are done, of how many
+Routine = Callable[["Backend", Sequence[LoDTensor]], list[LoDTensor]]
+Replay = Callable[[Sequence[LoDTensor]], list[LoDTensor]]
 
 
 class Backend:
@@ -50,6 +55,19 @@ class Backend:
         if shape is None:
             return weight.data
         return weight.data.reshape(-1)[start : start + shape[0] * shape[1]].reshape(shape)
+
+    # Repeated work
+
+    def can_replay(self, routine: Routine, inputs: Sequence[Tensor]) -> bool:
+        """Whether `replay` can spare the routine its Python."""
+        return False
+
+    def replay(self, routine: Routine, inputs: Sequence[Tensor]) -> Replay:
+        """The routine on this back end, for many calls on tensors that fit `inputs`.
+
+        It may be skipped once it is known, so it must do nothing but apply rules and primitives.
+        """
+        return partial(routine, self)
 
     # Rows and segments
 
@@ -170,6 +188,11 @@ class Backend:
         return self.activate(out, act)
 
     # Dense
+
+    def combine(self, x: Array, y: Any, how: Arithmetic, shape: Shape) -> Array:
+        """Arithmetic on `x` and an array or a NumPy scalar `y`, which broadcast to `shape`."""
+        result: Array = getattr(self.xp, how)(x, y)
+        return result
 
     def linear(
         self, x: Array, weight: Packed, bias: Array | None = None, act: Activation = "identity"

@@ -1,31 +1,36 @@
-"""Maps each primitive to a kernel: allocates its results, and divides its work."""
+"""Maps each primitive to a kernel: allocates its results, and says how its work divides.
+
+A primitive may be running for a tape's recorder, whose sizes and arrays are stand-ins. So it
+computes with sizes alone, and allocates and calls through `_allocate` and `_run`.
+"""
 
 import functools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from ..arrays import INT32, INT64, Array
+from ..arrays import FLOATS, INT32, INT64, Array, DType
 from ..limits import WORK_PER_NUMBER
 from ..lod import Level
-from ..primitives import Activation, GRUCell, LSTMCell, Reduction, Windows
-from ..reference import Backend, Progress
+from ..primitives import Activation, Arithmetic, GRUCell, LSTMCell, Reduction, Windows
+from ..reference import Backend, Progress, Replay, Routine
+from ..sizes import Shape
 from ..tensor import Constant, Tensor
-from . import activations, dense, paths, recurrent, rows, segments
+from . import activations, arithmetic, dense, paths, product, recurrent, rows, segments
 from . import windows as pooling
 from .buffers import allocate
-from .kernels import all_variants
+from .kernels import Kernel, all_variants
 from .machine import CACHE_LINE_BYTES, REGISTER_BYTES
-from .product import PANEL_BYTES, TILE_ROWS
-from .threads import Span, split, split_sequences
+from .player import play  # noqa: F401  (to be warmed up with the others)
+from .threads import split
 from .weights import Matrix, block_rows
 
 _ACTIVATION_WORK = 32
 _STREAMED_BYTES = 16 << 20  # a result this large would only push other data out of the cache
 _ROWS_WORTH_PACKING = 24
 _ROWS_WORTH_REUSING = 100
-_FIRST = np.zeros(1, INT64)
 
 
 class CpuBackend(Backend):
@@ -40,6 +45,16 @@ class CpuBackend(Backend):
                 progress(f"{kernel.name} ({dtype})", done, len(missing))
             kernel[dtype]
 
+    def can_replay(self, routine: Routine, inputs: Sequence[Tensor]) -> bool:
+        from .tapes import can_record  # its recorder is a CpuBackend
+
+        return can_record(routine, inputs)
+
+    def replay(self, routine: Routine, inputs: Sequence[Tensor]) -> Replay:
+        from .tapes import Tapes
+
+        return Tapes(self, routine, inputs)
+
     def pack(self, weight: Tensor, start: int = 0, shape: tuple[int, int] | None = None) -> Matrix:
         return weight.derive(
             (self.name, start, shape),
@@ -48,41 +63,84 @@ class CpuBackend(Backend):
             ),
         )
 
+    def _allocate(self, shape: Shape, dtype: DType) -> Array:
+        return allocate(shape, dtype)
+
+    def _run(
+        self,
+        kernel: Kernel,
+        dtype: DType,
+        items: int | Level,
+        work: int,
+        *arguments: Any,
+        multiple: int = 1,
+        scratch: int = -1,
+    ) -> None:
+        """Call a kernel on `items`, which threads share at a `multiple` if there is much `work`."""
+        kernel.run(dtype, split(items, work, multiple), *arguments, scratch=scratch)
+
+    def _least(self, size: int, other: int) -> int:
+        return min(size, other)
+
+    def _panels(self, weight: Matrix) -> Array:
+        if weight.panels is not None:
+            return weight.panels
+        plain, size = weight.plain, weight.packed_size
+        panels = self._allocate((size,), plain.dtype)
+        work = WORK_PER_NUMBER * size
+        self._run(product.pack, plain.dtype, weight.depth, work, plain, *plain.shape, panels)
+        return panels
+
     # Rows and segments
 
     def gather_rows(
         self, x: Array, index: Array, blank: int = -1, fill: Array | None = None
     ) -> Array:
-        out = allocate((len(index), *x.shape[1:]), x.dtype)
+        count = index.shape[0]
+        out = self._allocate((count, *x.shape[1:]), x.dtype)
         if out.size:
-            width, index = out.nbytes // len(out) // 4, np.ascontiguousarray(index, INT64)
-            rows.gather_rows.run(
-                INT32,
-                split(len(out), WORK_PER_NUMBER * out.size),
-                *(x, width, index, blank, fill, out, out.nbytes >= _STREAMED_BYTES),
-            )
-        return out
-
-    def gather_runs(self, x: Array, level: Level, firsts: Array, step: int = 1) -> Array:
-        out = allocate((level.total, *x.shape[1:]), x.dtype)
-        if out.size:
-            rows.gather_runs.run(
-                INT32,
-                split_sequences(level, WORK_PER_NUMBER * out.size),
-                *(x, x.nbytes // len(x) // 4, level.offsets, firsts, step),
+            self._run(
+                *(rows.gather_rows, INT32, count, WORK_PER_NUMBER * out.size),
+                *(x, _row_words(x), index.astype(INT64, "C", copy=False), blank, fill),
                 *(out, out.nbytes >= _STREAMED_BYTES),
             )
         return out
 
+    def gather_runs(self, x: Array, level: Level, firsts: Array | None, step: int = 1) -> Array:
+        out = self._allocate((level.total, *x.shape[1:]), x.dtype)
+        if out.size:
+            self._run(
+                *(rows.gather_runs, INT32, level, WORK_PER_NUMBER * out.size),
+                *(x, _row_words(x), level.offsets, firsts, step),
+                *(out, out.nbytes >= _STREAMED_BYTES),
+            )
+        return out
+
+    def segment_end(self, x: Array, level: Level, last: bool, empty: float = 0.0) -> Array:
+        out = self._allocate((level.count, *x.shape[1:]), x.dtype)
+        self._run(
+            *(segments.segment_end, x.dtype, level.count, WORK_PER_NUMBER * out.size),
+            *(x, math.prod(x.shape[1:]), level.offsets, last, empty, out),
+        )
+        return out
+
     def concatenate(self, arrays: Sequence[Array], axis: int) -> Array:
-        if len(arrays[0]) < _ROWS_WORTH_REUSING:
+        first = arrays[0]
+        if type(first) is np.ndarray and len(first) < _ROWS_WORTH_REUSING:
             return np.concatenate(arrays, axis)
-        shape = list(arrays[0].shape)
-        shape[axis] = sum([array.shape[axis] for array in arrays])
-        return np.concatenate(arrays, axis, out=allocate(tuple(shape), arrays[0].dtype))
+        total = sum([array.shape[axis] for array in arrays])
+        out = self._allocate((*first.shape[:axis], total, *first.shape[axis + 1 :]), first.dtype)
+        count, column = math.prod(first.shape[:axis]), 0
+        for array in arrays if out.size else ():
+            self._run(
+                *(rows.place_columns, INT32, count, WORK_PER_NUMBER * array.size),
+                *(array, width := _row_words(array, axis), out, column, _row_words(out, axis)),
+            )
+            column += width
+        return out
 
     def segment_broadcast(self, x: Array, level: Level) -> Array:
-        return self.gather_runs(x, level, np.arange(level.count), 0)
+        return self.gather_runs(x, level, None, 0)
 
     def segment_reduce(
         self,
@@ -93,12 +151,9 @@ class CpuBackend(Backend):
         index: Array | None = None,
         blank: int = -1,
     ) -> Array:
-        out = allocate((level.count, *x.shape[1:]), x.dtype)
-        width = out.size // (level.count or 1)
-        numbers = x.size if index is None else len(index) * width
-        segments.segment_reduce.run(
-            x.dtype,
-            split_sequences(level, WORK_PER_NUMBER * numbers),
+        out, width = self._allocate((level.count, *x.shape[1:]), x.dtype), math.prod(x.shape[1:])
+        self._run(
+            *(segments.segment_reduce, x.dtype, level, WORK_PER_NUMBER * width * level.total),
             *(x, width, index, blank, level.offsets, segments.CODES[how], empty, out),
             scratch=2 * width + segments.WIDE_REGISTERS * REGISTER_BYTES,
         )
@@ -106,28 +161,50 @@ class CpuBackend(Backend):
 
     def segment_argmax(self, x: Array, level: Level, empty: float = 0.0) -> tuple[Array, Array]:
         shape = (level.count, *x.shape[1:])
-        out, index = allocate(shape, x.dtype), allocate(shape, INT32)
-        segments.segment_argmax.run(
-            x.dtype,
-            split_sequences(level, WORK_PER_NUMBER * x.size),
+        out, index = self._allocate(shape, x.dtype), self._allocate(shape, INT32)
+        self._run(
+            *(segments.segment_argmax, x.dtype, level, WORK_PER_NUMBER * x.size),
             *(x, math.prod(shape[1:]), level.offsets, empty, out, index),
         )
         return out, index
 
     def segment_softmax(self, x: Array, level: Level) -> Array:
-        out = allocate(x.shape, x.dtype)
-        parts = split_sequences(level, 2 * _ACTIVATION_WORK * x.size)
-        activations.softmax.run(x.dtype, parts, x, level.offsets, 0, out)
+        out, work = self._allocate(x.shape, x.dtype), 2 * _ACTIVATION_WORK * x.size
+        self._run(activations.softmax, x.dtype, level, work, x, level.offsets, 0, out)
         return out
 
     # Windows
 
     def window_reduce(self, x: Array, windows: Windows, how: Reduction) -> Array:
-        return _pool(x, windows, how == "average", None)
+        return self._pool(x, windows, how == "average", None)
 
     def window_argmax(self, x: Array, windows: Windows) -> tuple[Array, Array]:
-        mask = allocate((x.shape[0], windows.count, x.shape[2]), INT32)
-        return _pool(x, windows, False, mask), mask
+        mask = self._allocate((x.shape[0], windows.count, x.shape[2]), INT32)
+        return self._pool(x, windows, False, mask), mask
+
+    def _pool(self, x: Array, windows: Windows, average: bool, mask: Array | None) -> Array:
+        (outer, length, inner), count, dtype = x.shape, windows.count, x.dtype
+        out = self._allocate((outer, count, inner), dtype)
+        if not out.size:
+            return out
+        starts, stops, divisors = _remembered_bounds(windows) if count <= 4096 else windows.bounds()
+        bounds = starts, stops, divisors if average else None, count
+        work = WORK_PER_NUMBER * (x.size + out.size) + 4 * out.size * min(windows.size, length)
+        lanes, lines = REGISTER_BYTES // dtype.itemsize, (dtype, outer, work, x, length)
+        fills_registers = mask is None and (windows.size or length // count) >= 6 * lanes
+        is_narrow = mask is None and windows.stride in (1, 2) and windows.size <= 2 * lanes
+        if inner == 1 and is_narrow and count >= 2 * lanes:
+            form = windows.size, windows.stride, windows.before, count
+            room = windows.stride * (count + windows.size + 2 * pooling.SLIDING_REGISTERS * lanes)
+            scales = divisors.astype(dtype) if average else None
+            self._run(pooling.pool_sliding, *lines, *form, scales, out, scratch=room)
+        elif inner == 1 and 4 * outer > lanes and not fills_registers:
+            room = (length + 2 * count + 3 * lanes) * lanes
+            self._run(pooling.pool_lines, *lines, *bounds, out, mask, multiple=lanes, scratch=room)
+        else:
+            room = inner + segments.WIDE_REGISTERS * lanes
+            self._run(pooling.pool_rows, *lines, inner, *bounds, None, out, mask, scratch=room)
+        return out
 
     def context_linear(
         self,
@@ -139,71 +216,91 @@ class CpuBackend(Backend):
         bias: Array | None,
         act: Activation,
     ) -> Array:
-        out = allocate((len(x), weight.columns), x.dtype)
-        block = min(weight.block_rows, len(x) or 1)
-        dense.context_linear.run(
-            x.dtype,
-            split_sequences(level, out.size * weight.depth),
-            *(x, x.shape[1], level.offsets, first, size, weight.panels, weight.columns),
+        out = self._allocate((level.total, weight.columns), x.dtype)
+        block = self._least(level.total or 1, weight.block_rows)
+        self._run(
+            *(dense.context_linear, x.dtype, level, out.size * weight.depth),
+            *(x, x.shape[1], level.offsets, first, size, self._panels(weight), weight.columns),
             *(bias, activations.CODES[act], block, out),
             scratch=block * weight.depth,
         )
         return out
 
     def lookahead(self, x: Array, level: Level, weight: Array, act: Activation) -> Array:
-        out = allocate(x.shape, x.dtype)
-        dense.lookahead.run(
-            x.dtype,
-            split_sequences(level, x.size * (_ACTIVATION_WORK + 2 * len(weight))),
-            *(x, x.shape[1], level.offsets, weight, len(weight), activations.CODES[act], out),
+        out, reach = self._allocate(x.shape, x.dtype), weight.shape[0]
+        self._run(
+            *(dense.lookahead, x.dtype, level, x.size * (_ACTIVATION_WORK + 2 * reach)),
+            *(x, x.shape[1], level.offsets, weight, reach, activations.CODES[act], out),
         )
         return out
 
     # Dense
 
+    def combine(self, x: Array, y: Any, how: Arithmetic, shape: Shape) -> Array:
+        fits = how in arithmetic.CODES and x.dtype in FLOATS
+        if not fits or not (form := arithmetic.as_matrices(x.shape, y.shape, shape)):
+            return super().combine(x, y, how, shape)
+        y = np.asarray(y) if isinstance(y, np.generic) else y
+        out, (count, width, x_spread, y_spread) = self._allocate(shape, x.dtype), form
+        self._run(
+            *(arithmetic.combine, x.dtype, count, 2 * WORK_PER_NUMBER * out.size),
+            *(x, *x_spread, y, *y_spread, width, arithmetic.CODES[how], out),
+        )
+        return out
+
     def linear(
         self, x: Array, weight: Matrix, bias: Array | None = None, act: Activation = "identity"
     ) -> Array:
-        depth, columns, dtype = weight.depth, weight.columns, x.dtype
-        out = allocate((*x.shape[:-1], columns), dtype)
-        count = out.size // (columns or 1)
-        parts = split(count, out.size * depth + WORK_PER_NUMBER * (x.size + out.size), TILE_ROWS)
-        layer = depth, columns, bias, activations.CODES[act]
-        if weight.is_kept or count >= _ROWS_WORTH_PACKING:
-            dense.linear.run(dtype, parts, x, weight.panels, *layer, weight.block_rows, out)
+        depth, columns, count = weight.depth, weight.columns, math.prod(x.shape[:-1])
+        out = self._allocate((*x.shape[:-1], columns), x.dtype)
+        work = count * (depth * columns + WORK_PER_NUMBER * (depth + columns))
+        job, layer = (x.dtype, count, work, x), (depth, columns, bias, activations.CODES[act])
+        if weight.panels is not None or count >= _ROWS_WORTH_PACKING:
+            self._run(
+                *(dense.linear, *job, self._panels(weight), *layer, weight.block_rows, out),
+                multiple=product.TILE_ROWS,
+            )
         else:
-            room = dense.SLICE_DEPTH * columns + PANEL_BYTES
-            dense.linear_unpacked.run(dtype, parts, x, weight.plain, *layer, out, scratch=room)
+            self._run(
+                *(dense.linear_unpacked, *job, weight.plain, *layer, out),
+                multiple=product.TILE_ROWS,
+                scratch=dense.SLICE_DEPTH * columns + product.PANEL_BYTES,
+            )
         return out
 
     def activate(self, x: Array, act: Activation) -> Array:
         if act == "identity":
             return x
-        out = allocate(x.shape, x.dtype)
-        parts = split(x.size, _ACTIVATION_WORK * x.size, CACHE_LINE_BYTES)
-        activations.activate.run(x.dtype, parts, x, activations.CODES[act], out)
+        out = self._allocate(x.shape, x.dtype)
+        self._run(
+            *(activations.activate, x.dtype, x.size, _ACTIVATION_WORK * x.size),
+            *(x, activations.CODES[act], out),
+            multiple=CACHE_LINE_BYTES,
+        )
         return out
 
     def erf(self, x: Array) -> Array:
-        out = allocate(x.shape, x.dtype)
-        activations.erf.run(x.dtype, split(x.size, 16 * _ACTIVATION_WORK * x.size), x, out)
+        out = self._allocate(x.shape, x.dtype)
+        self._run(activations.erf, x.dtype, x.size, 16 * _ACTIVATION_WORK * x.size, x, out)
         return out
 
     def softmax(self, x: Array, axis: int) -> Array:
         if not x.size or math.prod(x.shape[axis:]) != x.shape[axis]:
             return super().softmax(x, axis)
-        out, width = allocate(x.shape, x.dtype), x.shape[axis]
-        parts = split(x.size // width, 2 * _ACTIVATION_WORK * x.size)
-        activations.softmax.run(x.dtype, parts, x, None, width, out)
+        out, work = self._allocate(x.shape, x.dtype), 2 * _ACTIVATION_WORK * x.size
+        count = math.prod(x.shape[:axis])
+        self._run(activations.softmax, x.dtype, count, work, x, None, x.shape[axis], out)
         return out
 
     # Recurrences
 
     def lstm_gates(self, gates: Array, cell_prev: Array, forget_bias: float) -> tuple[Array, Array]:
         (count, width), dtype = cell_prev.shape, gates.dtype
-        hidden, cell = allocate((count, width), dtype), allocate((count, width), dtype)
-        parts = split(count, _ACTIVATION_WORK * gates.size)
-        recurrent.lstm_gates.run(dtype, parts, gates, cell_prev, width, forget_bias, hidden, cell)
+        hidden, cell = self._allocate((count, width), dtype), self._allocate((count, width), dtype)
+        self._run(
+            *(recurrent.lstm_gates, dtype, count, _ACTIVATION_WORK * gates.size),
+            *(gates, cell_prev, width, forget_bias, hidden, cell),
+        )
         return hidden, cell
 
     def lstm(
@@ -217,99 +314,62 @@ class CpuBackend(Backend):
         want_cells: bool,
     ) -> tuple[Array, Array | None]:
         width, code = cell.weight.depth, activations.CODES
-        hiddens = allocate((len(x), width), x.dtype)
-        cells = allocate(hiddens.shape, x.dtype) if want_cells else None
-        parts, order, group = _schedule(x, level, width)
-        recurrent.lstm.run(
-            x.dtype,
-            parts,
+        hiddens = self._allocate((level.total, width), x.dtype)
+        cells = self._allocate(hiddens.shape, x.dtype) if want_cells else None
+        order, group = self._schedule(x, level, width)
+        self._run(
+            *(recurrent.lstm, x.dtype, level, x.size * (width + _ACTIVATION_WORK)),
             *(x, width, level.offsets, order, group, reverse),
-            *(cell.weight.panels, cell.bias, cell.use_peepholes, code[cell.gate_activation]),
-            *(code[cell.cell_activation], code[cell.candidate_activation]),
-            *(h_0, c_0, hiddens, cells),
-            scratch=recurrent.LSTM_SCRATCH * group * width,
+            *(self._panels(cell.weight), cell.bias, cell.use_peepholes),
+            *(code[cell.gate_activation], code[cell.cell_activation]),
+            *(code[cell.candidate_activation], h_0, c_0, hiddens, cells),
+            scratch=recurrent.LSTM_SCRATCH * width * group,
         )
         return hiddens, cells
 
     def gru(self, x: Array, level: Level, cell: GRUCell, h_0: Array | None, reverse: bool) -> Array:
         width, code = cell.gate_weight.depth, activations.CODES
-        hiddens = allocate((len(x), width), x.dtype)
-        parts, order, group = _schedule(x, level, width)
-        recurrent.gru.run(
-            x.dtype,
-            parts,
+        hiddens = self._allocate((level.total, width), x.dtype)
+        order, group = self._schedule(x, level, width)
+        self._run(
+            *(recurrent.gru, x.dtype, level, x.size * (width + _ACTIVATION_WORK)),
             *(x, width, level.offsets, order, group, reverse),
-            *(cell.gate_weight.panels, cell.candidate_weight.panels),
+            *(self._panels(cell.gate_weight), self._panels(cell.candidate_weight)),
             *(cell.bias, cell.recurrent_bias, cell.origin_mode, cell.reset_after),
             *(code[cell.gate_activation], code[cell.candidate_activation], h_0, hiddens),
-            scratch=recurrent.GRU_SCRATCH * group * width,
+            scratch=recurrent.GRU_SCRATCH * width * group,
         )
         return hiddens
+
+    def _schedule(self, x: Array, level: Level, width: int) -> tuple[Array, int]:
+        """Room for the order of a recurrence's sequences, and how many take a step together."""
+        group = self._least(level.count or 1, block_rows(4 * width * x.itemsize))
+        return self._allocate((level.count,), INT64), group
 
     # Dynamic programmes
 
     def viterbi(self, emissions: Array, level: Level, transition: Array) -> Array:
         count, tags = emissions.shape
-        path = allocate((count, 1), INT64)
-        paths.viterbi.run(
-            emissions.dtype,
-            split_sequences(level, count * (8 * tags * tags + 500)),
-            *(emissions, tags, level.offsets, transition, allocate((count, tags), INT32), path),
+        path, predecessors = self._allocate((count, 1), INT64), self._allocate((count, tags), INT32)
+        self._run(
+            *(paths.viterbi, emissions.dtype, level, count * (8 * tags * tags + 500)),
+            *(emissions, tags, level.offsets, transition, predecessors, path),
             scratch=2 * (tags + REGISTER_BYTES),
         )
         return path
 
     def edit_distance(self, x: Array, x_level: Level, y: Array, y_level: Level) -> Array:
-        distances = allocate((x_level.count,), INT64)
-        paths.edit_distance.run(
-            INT32,
-            split_sequences(x_level, 64 * len(x) * y_level.longest),
-            *(x, x_level.offsets, y, y_level.offsets, allocate(y.shape, INT64), distances),
+        distances, costs = self._allocate((x_level.count,), INT64), self._allocate(y.shape, INT64)
+        self._run(
+            *(paths.edit_distance, INT32, x_level, 64 * len(x) * y_level.longest),
+            *(x, x_level.offsets, y, y_level.offsets, costs, distances),
         )
         return distances
 
 
-def _schedule(x: Array, level: Level, width: int) -> tuple[Sequence[Span], Array, int]:
-    """A recurrence's parts, the sequences of each from the longest down, and a group's size."""
-    work = x.size * (width + _ACTIVATION_WORK)
-    if level.count <= 1:
-        return split(level.count, work), _FIRST, 1
-    parts = split_sequences(level, work)
-    key = "longest first", *parts
-    if key not in level.derived:
-        shortness = level.starts - level.stops
-        orders = [shortness[start:stop].argsort(kind="stable") + start for start, stop, _ in parts]
-        level.derived[key] = np.concatenate(orders)
-    return parts, level.derived[key], min(level.count, block_rows(4 * width * x.itemsize))
+def _row_words(x: Array, axis: int = 1) -> int:
+    """The 32-bit words in the axes from `axis` on."""
+    return math.prod(x.shape[axis:]) * (x.itemsize // 4)
 
 
 _remembered_bounds = functools.lru_cache(64)(Windows.bounds)
-
-
-def _pool(x: Array, windows: Windows, average: bool, mask: Array | None) -> Array:
-    (outer, length, inner), count, dtype = x.shape, windows.count, x.dtype
-    out = allocate((outer, count, inner), dtype)
-    if not out.size:
-        return out
-    starts, stops, divisors = _remembered_bounds(windows) if count <= 4096 else windows.bounds()
-    bounds = starts, stops, divisors if average else None, count
-    work = WORK_PER_NUMBER * (x.size + out.size) + 4 * out.size * min(windows.size, length)
-    lanes = REGISTER_BYTES // dtype.itemsize
-    fills_registers = mask is None and (windows.size or length // count) >= 6 * lanes
-    is_narrow = mask is None and windows.stride in (1, 2) and windows.size <= 2 * lanes
-    if inner == 1 and is_narrow and count >= 2 * lanes:
-        form = windows.size, windows.stride, windows.before, count
-        room = windows.stride * (count + windows.size + 2 * pooling.SLIDING_REGISTERS * lanes)
-        scales = divisors.astype(dtype) if average else None
-        pooling.pool_sliding.run(
-            dtype, split(outer, work), x, length, *form, scales, out, scratch=room
-        )
-    elif inner == 1 and 4 * outer > lanes and not fills_registers:
-        parts, room = split(outer, work, lanes), (length + 2 * count + 3 * lanes) * lanes
-        pooling.pool_lines.run(dtype, parts, x, length, *bounds, out, mask, scratch=room)
-    else:
-        parts, room = split(outer, work), inner + segments.WIDE_REGISTERS * lanes
-        pooling.pool_rows.run(
-            dtype, parts, x, length, inner, *bounds, None, out, mask, scratch=room
-        )
-    return out

@@ -17,7 +17,7 @@ from .machine import CACHE_LINE_BYTES
 _SMALLEST_BLOCK = 1 << 17  # below this, malloc reuses memory by itself
 _MOST_BYTES_KEPT = 1 << 28
 _MOST_BLOCKS_KEPT = 32
-_SCRATCH_BYTES = 1 << 20
+SCRATCH_BYTES = 1 << 20
 
 # Oldest first. A block may come back on any thread, at any moment: deque's methods are atomic.
 _spare_blocks: deque["_Block"] = deque(maxlen=_MOST_BLOCKS_KEPT)
@@ -39,7 +39,7 @@ def aligned_bytes(size: int) -> Array:
 
 class _ThisThread(threading.local):
     def __init__(self) -> None:
-        memory = aligned_bytes(_SCRATCH_BYTES)
+        memory = aligned_bytes(SCRATCH_BYTES)
         self.scratch = {dtype: memory.view(dtype) for dtype in FLOATS}
 
 
@@ -61,7 +61,7 @@ def allocate(shape: tuple[int, ...], dtype: DType) -> Array:
 
 def scratch_space(count: int, dtype: DType) -> Array:
     """At least `count` numbers that start on a cache line, this thread's until it asks again."""
-    if count * dtype.itemsize > _SCRATCH_BYTES:
+    if count * dtype.itemsize > SCRATCH_BYTES:
         return allocate((count,), dtype)
     return _this_thread.scratch[dtype]
 

@@ -18,10 +18,10 @@ from numba.core import cgutils
 from numba.core.registry import CPUDispatcher
 from numba.extending import NativeValue, make_attribute_wrapper, models, register_model, unbox
 
-from ..arrays import FLOAT32, FLOAT64, INT32, DType
-from . import cache
+from ..arrays import FLOAT32, FLOAT64, INT32, DType, StandIn
+from . import cache, objects
 from .buffers import scratch_space
-from .emitter import I32, I64, Pointer
+from .emitter import I32, I64, Emitter, Operand, Pointer, instruction
 from .threads import Span, run_parts
 
 # Parameters of kernels. An array may be None, which arrives as a null pointer.
@@ -41,11 +41,16 @@ _KERNELS: list["Kernel"] = []
 _compiling = threading.Lock()
 
 
-class Kernel(dict[DType, Callable[..., None]]):
-    """A function's machine code for each dtype, compiled or read from disk on first use."""
+class Kernel(dict[DType, Callable[..., Any]]):
+    """A function's machine code for each dtype, compiled or read from disk on first use.
 
-    def __init__(self, function: Callable[..., None], dtypes: Sequence[DType]) -> None:
+    One that returns an int tells with any but 0 that it has failed.
+    """
+
+    def __init__(self, function: Callable[..., Any], dtypes: Sequence[DType]) -> None:
         self.function, self.dtypes, self.name = function, dtypes, function.__name__
+        self.number = len(_KERNELS)
+        self._addresses: dict[DType, int] = {}
         _KERNELS.append(self)
 
     def run(self, dtype: DType, parts: Sequence[Span], *arguments: Any, scratch: int = -1) -> None:
@@ -61,21 +66,23 @@ class Kernel(dict[DType, Callable[..., None]]):
     def _run_part(self, dtype: DType, arguments: Any, scratch: int, part: Span) -> None:
         self.run(dtype, (part,), *arguments, scratch=scratch)
 
-    def is_ready(self, dtype: DType) -> bool:
-        """Whether the code can be had without compiling."""
-        with _compiling:
-            if dtype not in self and (compiled := cache.read(f"{self.name}-{dtype}")):
-                self[dtype] = compiled.entry_point
-        return dtype in self
+    def address(self, dtype: DType) -> int:
+        """Where the machine code starts, for `call_kernel`."""
+        self[dtype]
+        return self._addresses[dtype]
 
-    def __missing__(self, dtype: DType) -> Callable[..., None]:
-        if not self.is_ready(dtype):
-            with _compiling:
-                if dtype not in self:
-                    self[dtype] = self._compile(dtype)
-        return self[dtype]
+    def checked(self, dtype: DType, arguments: Sequence[Any]) -> tuple[Any, ...]:
+        """Arguments for `call_kernel`, which unlike a call from Python checks nothing itself."""
+        checked = []
+        for argument, wanted in zip(arguments, self.signature(dtype).args, strict=True):
+            if isinstance(wanted, Pointer) and argument is not None:
+                is_fit = isinstance(argument, np.ndarray | StandIn) and argument.flags.c_contiguous
+                if not is_fit or str(wanted.dtype) not in ("uint32", argument.dtype.name):
+                    raise TypeError(f"not a contiguous array of {wanted.dtype}")
+            checked.append(float(argument) if wanted == types.float64 else argument)
+        return tuple(checked)
 
-    def _compile(self, dtype: DType) -> Any:
+    def signature(self, dtype: DType) -> Any:
         numba_types = {
             Numbers: Pointer(numba.from_dtype(dtype)),
             Int32s: Pointer(types.int32),
@@ -85,20 +92,42 @@ class Kernel(dict[DType, Callable[..., None]]):
             int: types.int64,
             bool: types.boolean,
             float: types.float64,
+            None: types.void,
         }
-        parameters = inspect.signature(self.function).parameters.values()
-        signature = types.void(*(numba_types[each.annotation] for each in parameters))
-        (compiled,) = numba.jit(signature, **_OPTIONS)(self.function).overloads.values()
+        *parameters, result = (numba_types[each] for each in self.function.__annotations__.values())
+        return result(*parameters)
+
+    def is_ready(self, dtype: DType) -> bool:
+        """Whether the code can be had without compiling."""
+        with _compiling:
+            if dtype not in self and (compiled := cache.read(f"{self.name}-{dtype}")):
+                self._keep(dtype, compiled)
+        return dtype in self
+
+    def __missing__(self, dtype: DType) -> Callable[..., Any]:
+        if not self.is_ready(dtype):
+            with _compiling:
+                if dtype not in self:
+                    self._keep(dtype, self._compile(dtype))
+        return self[dtype]
+
+    def _compile(self, dtype: DType) -> Any:
+        (compiled,) = numba.jit(self.signature(dtype), **_OPTIONS)(self.function).overloads.values()
         cache.write(f"{self.name}-{dtype}", compiled)
-        return compiled.entry_point
+        return compiled
+
+    def _keep(self, dtype: DType, compiled: Any) -> None:
+        symbol = compiled.fndesc.llvm_func_name
+        self._addresses[dtype] = compiled.library.get_pointer_to_function(symbol)
+        self[dtype] = compiled.entry_point
 
 
-def kernel(function: Callable[..., None]) -> Kernel:
+def kernel(function: Callable[..., Any]) -> Kernel:
     """A kernel on float32 or float64."""
     return Kernel(function, (FLOAT32, FLOAT64))
 
 
-def integer_kernel(function: Callable[..., None]) -> Kernel:
+def integer_kernel(function: Callable[..., Any]) -> Kernel:
     """A kernel that is compiled once, for int32."""
     return Kernel(function, (INT32,))
 
@@ -130,13 +159,6 @@ def routine(function: Callable[..., Any]) -> Any:
     return _Helper(function, targetoptions={**_OPTIONS, "no_cpython_wrapper": True})
 
 
-# Byte offsets in NumPy 2's PyArrayObject and PyArray_Descr, which its stable ABI fixes.
-_HEADER = object.__basicsize__
-_DATA, _DESCRIPTOR, _FLAGS = _HEADER, _HEADER + 40, _HEADER + 48
-_KIND, _ITEM_SIZE = _HEADER + 8, _HEADER + 24
-_CONTIGUOUS_AND_ALIGNED = 0x101
-
-
 @unbox(Pointer)
 def _unbox_array(pointer: Pointer, array: Any, call: Any) -> Any:
     builder, dtype = call.builder, np.dtype(str(pointer.dtype))
@@ -147,17 +169,17 @@ def _unbox_array(pointer: Pointer, array: Any, call: Any) -> Any:
         return builder.load(cgutils.pointer_add(builder, owner, offset, llvm_type.as_pointer()))
 
     with builder.if_then(builder.icmp_unsigned("!=", array, call.pyapi.borrow_none())):
-        descriptor, byte = field(array, _DESCRIPTOR, cgutils.voidptr_t), ir.IntType(8)
-        layout = builder.and_(field(array, _FLAGS, I32), I32(_CONTIGUOUS_AND_ALIGNED))
-        checks = [(layout, _CONTIGUOUS_AND_ALIGNED)]
+        descriptor, byte = field(array, objects.DESCRIPTOR, cgutils.voidptr_t), ir.IntType(8)
+        layout = builder.and_(field(array, objects.FLAGS, I32), I32(objects.CONTIGUOUS_AND_ALIGNED))
+        checks = [(layout, objects.CONTIGUOUS_AND_ALIGNED)]
         if pointer.dtype != types.uint32:  # Words
-            checks.append((field(descriptor, _KIND, byte), ord(dtype.kind)))
-            checks.append((field(descriptor, _ITEM_SIZE, I64), dtype.itemsize))
+            checks.append((field(descriptor, objects.KIND, byte), ord(dtype.kind)))
+            checks.append((field(descriptor, objects.ITEM_SIZE, I64), dtype.itemsize))
         for found, wanted in checks:
             with builder.if_then(builder.icmp_unsigned("!=", found, found.type(wanted)), False):
                 call.pyapi.err_set_string("PyExc_TypeError", f"not a contiguous array of {dtype}")
                 builder.store(cgutils.true_bit, is_unfit)
-        builder.store(field(array, _DATA, call.context.get_value_type(pointer)), address)
+        builder.store(field(array, objects.DATA, call.context.get_value_type(pointer)), address)
     return NativeValue(builder.load(address), is_error=builder.load(is_unfit))
 
 
@@ -195,3 +217,44 @@ def _unbox_span(part_type: _PartType, span: Any, call: Any) -> Any:
             python.restore_thread(builder.load(thread))
 
     return NativeValue(part._getvalue(), cleanup=take_the_gil_back)
+
+
+@instruction(lambda *_: types.int64)
+def call_kernel(code: Emitter, address: Operand, number: Operand, end: Operand) -> Any:
+    """Call the kernel with this number and address. Its arguments are the words before `end`.
+
+    A float is given as its bits, and a `Part` by where it stops.
+    """
+    builder, convention = code.builder, code.context.call_conv
+    result = cgutils.alloca_once_value(builder, I64(0))
+    builder.store(I64(0), result)
+    done = builder.append_basic_block("called")
+    cases = builder.switch(number.value, done)
+    for callee in _KERNELS:
+        cases.add_case(I64(callee.number), block := builder.append_basic_block(callee.name))
+        builder.position_at_end(block)
+        signature = callee.signature(callee.dtypes[0])  # all dtypes are passed alike
+        returns, parameters = signature.return_type, signature.args
+        arguments = [
+            _from_word(code, builder.load(builder.gep(end.value, [I64(place)])), parameter)
+            for place, parameter in enumerate(parameters, -len(parameters))
+        ]
+        function_type = convention.get_function_type(returns, parameters)
+        function = builder.inttoptr(address.value, function_type.as_pointer())
+        returned = convention.call_function(builder, function, returns, parameters, arguments)[1]
+        if returns != types.void:
+            builder.store(returned, result)
+        builder.branch(done)
+    builder.position_at_end(done)
+    return builder.load(result)
+
+
+def _from_word(code: Emitter, word: Any, wanted: Any) -> Any:
+    builder, llvm_type = code.builder, code.context.get_value_type(wanted)
+    if isinstance(wanted, Pointer):
+        return builder.inttoptr(word, llvm_type)
+    if isinstance(wanted, _PartType):
+        return cgutils.pack_struct(builder, [I64(0), word])
+    if wanted == types.boolean:
+        return builder.icmp_unsigned("!=", word, I64(0))
+    return builder.bitcast(word, llvm_type)

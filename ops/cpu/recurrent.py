@@ -1,11 +1,11 @@
 """LSTMs and GRUs over ragged batches.
 
-Sequences come in `order`, longest first, and a group of them takes each step together. Those that
-have not ended are always the first of their group, so no step computes a row of padding.
+Sequences are put in `order`, longest first, and a group of them takes each step together. Those
+that have not ended are always the first of their group, so no step computes a row of padding.
 """
 
 from .activations import ABREAST, activated, sigmoid, tanh
-from .kernels import Int64s, Numbers, Part, Vec, inlined, kernel
+from .kernels import Int64s, Numbers, Part, Vec, inlined, kernel, routine
 from .memory import lanes, load, prefetch, store
 from .product import Rows, multiply, packed
 from .rows import copy_or_clear
@@ -18,6 +18,29 @@ LSTM_SCRATCH, GRU_SCRATCH = 6, 5
 @inlined
 def _length(offsets: Int64s, sequence: int) -> int:
     return offsets[sequence + 1] - offsets[sequence]
+
+
+@inlined
+def _sift_down(offsets: Int64s, heap: Int64s, place: int, size: int) -> None:
+    """Mend a heap with the shortest sequence on top, in which only `place` may be out of order."""
+    while 2 * place + 1 < size:
+        child = 2 * place + 1
+        if child + 1 < size and _length(offsets, heap[child + 1]) < _length(offsets, heap[child]):
+            child += 1
+        if _length(offsets, heap[place]) <= _length(offsets, heap[child]):
+            return
+        heap[place], heap[child], place = heap[child], heap[place], child
+
+
+@routine
+def _sort_longest_first(offsets: Int64s, start: int, stop: int, order: Int64s) -> None:
+    heap, count = order + start, stop - start
+    for place in range(count - 1, -1, -1):
+        heap[place] = start + place
+        _sift_down(offsets, heap, place, count)
+    for size in range(count - 1, 0, -1):
+        heap[0], heap[size] = heap[size], heap[0]
+        _sift_down(offsets, heap, 0, size)
 
 
 @inlined
@@ -100,6 +123,7 @@ def lstm(
 ) -> None:
     hiddens, cells, sums = scratch, scratch + group * width, scratch + 2 * group * width
     panels, to_next_step = packed(weight, width, 4 * width), (-4 if reverse else 4) * width
+    _sort_longest_first(offsets, part.start, part.stop, order)
     for leader in range(part.start, part.stop, group):
         members, live = order + leader, min(group, part.stop - leader)
         _start_states(h_0, members, live, width, hiddens)
@@ -161,6 +185,7 @@ def gru(
     gate_panels = packed(gate_weight, width, 2 * width)
     candidate_panels = packed(candidate_weight, width, width)
     to_next_step = (-3 if reverse else 3) * width
+    _sort_longest_first(offsets, part.start, part.stop, order)
     for leader in range(part.start, part.stop, group):
         members, live = order + leader, min(group, part.stop - leader)
         _start_states(h_0, members, live, width, hiddens)

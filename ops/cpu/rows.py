@@ -99,11 +99,14 @@ def gather_runs(
     streaming: bool,
     part: Part,
 ) -> None:
-    """Each sequence reads from its row in `firsts`: forwards, backwards, or on the spot."""
+    """Each sequence reads from its row in `firsts`: forwards, backwards, or on the spot.
+
+    Without `firsts`, sequence `i` reads from row `i`.
+    """
     pattern_rows = 2 + 2 * _LINE_WORDS // width
     for sequence in range(part.start, part.stop):
         start, stop = offsets[sequence], offsets[sequence + 1]
-        source = x + firsts[sequence] * width
+        source = x + (firsts[sequence] if firsts else sequence) * width
         if step == 1:
             _write_rows(source, stop - start, width, out + start * width, streaming)
         elif step == 0 and streaming and width % lanes(x) and stop - start > 4 * pattern_rows:
@@ -116,3 +119,19 @@ def gather_runs(
                 source += step * width
     if streaming:
         finish_streaming()
+
+
+@integer_kernel
+def place_columns(x: Words, width: int, out: Words, first: int, pitch: int, part: Part) -> None:
+    """Copy each row of `x` into that of a wider `out`, from its column `first`."""
+    for row in range(part.start, part.stop):
+        copy(x + row * width, width, out + (row * pitch + first))
+
+
+@integer_kernel
+def count_strays(ids: Int64s, limit: int, part: Part) -> int:
+    """How many ids are outside `0 .. limit - 1`."""
+    strays = 0
+    for at in range(part.start, part.stop):
+        strays += (ids[at] < 0) | (ids[at] >= limit)
+    return strays

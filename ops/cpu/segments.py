@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from .kernels import Fixed, Int32s, Int64s, Numbers, Part, Vec, inlined, kernel
 from .memory import lanes, load, load_like, prefetch, spaced, store, zeros
-from .rows import fill
+from .rows import copy, fill
 from .vectors import beats, filled, lane_max, lane_sum, maximum, positions, where
 
 SUM, AVERAGE, SQRT, MAX = range(4)
@@ -215,6 +215,18 @@ def segment_reduce(
         length = float(stop - start)
         divisor = length if how == AVERAGE else math.sqrt(length) if how == SQRT else 1.0
         reduce_rows(source, start, stop, how == MAX, divisor, out + sequence * width, scratch)
+
+
+@kernel
+def segment_end(
+    x: Numbers, width: int, offsets: Int64s, last: bool, empty: float, out: Numbers, part: Part
+) -> None:
+    for sequence in range(part.start, part.stop):
+        start, stop = offsets[sequence], offsets[sequence + 1]
+        if start == stop:
+            fill(out + sequence * width, width, empty)
+        else:
+            copy(x + (stop - 1 if last else start) * width, width, out + sequence * width)
 
 
 @kernel

@@ -20,31 +20,26 @@ Span = tuple[int, int, bool]
 
 # Work is counted in the multiply-adds of a matrix product, some 40,000 to the microsecond.
 # Beside a busy Python thread, getting the GIL back takes a millisecond or more.
-_WORTH_RELEASING_THE_GIL = 4_000_000
+WORTH_RELEASING_THE_GIL = 4_000_000
 # Waking a thread and hearing back from it takes 20 to 80 microseconds.
 _WORTH_A_THREAD = 6_000_000
 
 THREADS = thread_count()
 
 
-def split(count: int, work: int, multiple: int = 1) -> Sequence[Span]:
-    """Divide `count` equal items, at multiples of `multiple`."""
-    if work < _WORTH_RELEASING_THE_GIL:
+def split(items: int | Level, work: int, multiple: int = 1) -> Sequence[Span]:
+    """Divide equal items at multiples of `multiple`, or a level's sequences by their rows."""
+    count = items.count if isinstance(items, Level) else items
+    if work < WORTH_RELEASING_THE_GIL:
         return ((0, count, False),)
-    parts, units = _part_count(work), -(-count // multiple)
+    parts, units = part_count(work), -(-count // multiple)
+    if isinstance(items, Level):
+        cuts = np.searchsorted(items.offsets, [items.total * n // parts for n in range(1, parts)])
+        return _spans([0, *cuts.tolist(), count])
     return _spans([min(units * part // parts * multiple, count) for part in range(parts + 1)])
 
 
-def split_sequences(level: Level, work: int) -> Sequence[Span]:
-    """Divide a level's sequences so that the parts have about equally many rows."""
-    if work < _WORTH_RELEASING_THE_GIL:
-        return ((0, level.count, False),)
-    parts = _part_count(work)
-    cuts = np.searchsorted(level.offsets, [level.total * n // parts for n in range(1, parts)])
-    return _spans([0, *cuts.tolist(), level.count])
-
-
-def _part_count(work: int) -> int:
+def part_count(work: int) -> int:
     return max(min(THREADS, work // _WORTH_A_THREAD), 1)
 
 

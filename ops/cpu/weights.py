@@ -1,8 +1,9 @@
 """A weight matrix as the `cpu` back end holds it."""
 
 from ..arrays import Array
+from ..limits import WORK_PER_NUMBER
 from . import product
-from .buffers import aligned_bytes, allocate
+from .buffers import aligned_bytes
 from .threads import split
 
 _BLOCK_BYTES = 96 * 1024
@@ -16,32 +17,24 @@ def block_rows(row_bytes: int) -> int:
 
 
 class Matrix:
-    """A weight that is packed into panels when they are first needed."""
+    """A weight, and if it is kept, its panels."""
 
-    __slots__ = ("_panels", "block_rows", "columns", "depth", "is_kept", "plain")
+    __slots__ = ("block_rows", "columns", "depth", "panels", "plain")
 
     def __init__(self, plain: Array, is_kept: bool) -> None:
         """`is_kept` says that it will serve many calls, and so is packed at once."""
         self.depth, self.columns = plain.shape
         # A tall, thin weight would be mostly padding, and is packed only for an input as large.
         is_kept = is_kept and self.depth * product.PANEL_BYTES < 4 * plain.nbytes + _SPARE_BYTES
-        self.plain, self.is_kept = plain, is_kept
+        self.plain = plain
         self.block_rows = block_rows(self.depth * plain.itemsize)
-        self._panels = self._pack() if is_kept else None
+        self.panels: Array | None = None
+        if is_kept:
+            self.panels = aligned_bytes(self.packed_size * plain.itemsize).view(plain.dtype)
+            parts = split(self.depth, WORK_PER_NUMBER * self.packed_size)
+            product.pack.run(plain.dtype, parts, plain, self.depth, self.columns, self.panels)
 
     @property
-    def panels(self) -> Array:
-        if self._panels is None:
-            self._panels = self._pack()
-        return self._panels
-
-    def _pack(self) -> Array:
-        dtype, width = self.plain.dtype, product.PANEL_BYTES // self.plain.itemsize
-        count = self.depth * -(-self.columns // width) * width
-        if self.is_kept:
-            panels = aligned_bytes(count * dtype.itemsize).view(dtype)
-        else:
-            panels = allocate((count,), dtype)
-        parts = split(self.depth, 16 * count)
-        product.pack.run(dtype, parts, self.plain, self.depth, self.columns, panels)
-        return panels
+    def packed_size(self) -> int:
+        width = product.PANEL_BYTES // self.plain.itemsize
+        return self.depth * -(-self.columns // width) * width

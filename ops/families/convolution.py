@@ -37,7 +37,7 @@ def sequence_conv(
     first = -(filter_size // 2) if padding_start is None else padding_start
     first = max(-_FAR, min(first, _FAR))
 
-    def run(on: Backend, x: Tensor = x) -> Array:
+    def run(on: Backend) -> Array:
         size = filter_size if width else 1  # any number of empty rows make the same context
         return on.context_linear(
             x.data, x.levels[0], first, size, on.pack(weight), data_of(bias), act or "identity"
@@ -49,7 +49,6 @@ def sequence_conv(
         apart=True,
         prepare=lambda on: on.pack(weight),
         work=lambda: rows * filter_size * (width * (filters + 16) + 64),
-        rerun=run,
     )
 
 

@@ -36,7 +36,7 @@ def crf_decoding(
     expect_shape(transition, "transition", (tags + 2, tags), f"[K+2, K], as x scores {tags} tags")
     expect_shape(label, "label", (rows, 1), "one for each row of x")
 
-    def run(on: Backend, x: Tensor = x) -> Array:
+    def run(on: Backend) -> Array:
         path = on.viterbi(x.data, x.levels[0], transition.data)
         return path if label is None else (path == label.data).astype(INT64)
 
@@ -45,7 +45,6 @@ def crf_decoding(
         run,
         apart=True,
         work=lambda: rows * (16 * tags * tags + 500),
-        rerun=None if label else run,
     )
 
 

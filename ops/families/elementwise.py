@@ -11,7 +11,8 @@ from ..declaration import Example, op
 from ..errors import InputError
 from ..inputs import Floats, Values
 from ..lod import Levels
-from ..plan import Plan, mapping
+from ..plan import Plan
+from ..primitives import Arithmetic
 from ..reference import Backend
 from ..sizes import Shape, either, may_equal, show
 from ..tensor import Tensor
@@ -46,19 +47,13 @@ def joins_by_rows(shapes: Mapping[str, Shape], out: Shape, joined: set[str]) -> 
     )
 
 
-def _binary(function: str, x: Tensor, y: Tensor) -> Plan:
+def _binary(how: Arithmetic, x: Tensor, y: Tensor) -> Plan:
     shape = broadcast_shapes(x.shape, y.shape)
     levels = broadcast_levels(x, shape) if len(shape) == x.ndim else ()
-
-    def run(on: Backend, x: Tensor = x, y: Tensor = y) -> Array:
-        result: Array = getattr(on.xp, function)(x.data, y.data)
-        return result
-
     return Plan(
         Tensor(x.dtype, shape, levels),
-        run,
+        lambda on: on.combine(x.data, y.data, how, shape),
         apart=lambda joined: joins_by_rows({"x": x.shape, "y": y.shape}, shape, joined),
-        rerun=run,
     )
 
 
@@ -104,7 +99,7 @@ def minimum(x: Values, y: Values) -> Plan:
 @op(Example([1.0, 2.0], x=[1.0, 2.0]))
 def identity(x: Values) -> Plan:
     """`x` unchanged, which gives a value a second name in a graph."""
-    return mapping(x, lambda on, x: x.data)
+    return Plan(x, lambda on: x.data, apart=True)
 
 
 @op(Example([3.0, 5.0], x=[1.0, 2.0], scale=2.0, bias=1.0))
@@ -115,12 +110,12 @@ def scale(x: Values, *, scale: float = 1.0, bias: float = 0.0) -> Plan:
         whole = all(n.is_integer() and abs(n) <= np.iinfo(dtype).max for n in (scale, bias))
         dtype = dtype if whole else FLOAT32
 
-    def run(on: Backend, x: Tensor = x) -> Array:
+    def run(on: Backend) -> Array:
         out = x.data.astype(dtype, copy=False)
-        out = out if scale == 1 else out * dtype.type(scale)
-        return out if bias == 0 else out + dtype.type(bias)
+        out = out if scale == 1 else on.combine(out, dtype.type(scale), "multiply", x.shape)
+        return out if bias == 0 else on.combine(out, dtype.type(bias), "add", x.shape)
 
-    return Plan(Tensor(dtype, x.shape, x.levels), run, apart=True, rerun=run)
+    return Plan(Tensor(dtype, x.shape, x.levels), run, apart=True)
 
 
 @op(Example([1, -2], x=[1.7, -2.5], dtype="int64"))
@@ -138,31 +133,31 @@ def clip(x: Floats, *, min: float = -math.inf, max: float = math.inf) -> Plan:
     """`x` held between `min` and `max`."""
     if not min <= max:
         raise InputError(f"min {min} must not be above max {max}", "attrs.min")
-    return mapping(x, lambda on, x: on.xp.minimum(on.xp.maximum(x.data, min), max))
+    return Plan(x, lambda on: on.xp.minimum(on.xp.maximum(x.data, min), max), apart=True)
 
 
 @op(Example([0.0, 0.0, 2.0], x=_SIGNED))
 def relu(x: Floats) -> Plan:
     """`max(x, 0)`."""
-    return mapping(x, lambda on, x: on.activate(x.data, "relu"))
+    return Plan(x, lambda on: on.activate(x.data, "relu"), apart=True)
 
 
 @op(Example([0.2689414, 0.5, 0.8807971], x=_SIGNED))
 def sigmoid(x: Floats) -> Plan:
     """`1 / (1 + exp(-x))`."""
-    return mapping(x, lambda on, x: on.activate(x.data, "sigmoid"))
+    return Plan(x, lambda on: on.activate(x.data, "sigmoid"), apart=True)
 
 
 @op(Example([-0.7615942, 0.0, 0.9640276], x=_SIGNED))
 def tanh(x: Floats) -> Plan:
     """The hyperbolic tangent."""
-    return mapping(x, lambda on, x: on.activate(x.data, "tanh"))
+    return Plan(x, lambda on: on.activate(x.data, "tanh"), apart=True)
 
 
 @op(Example([-0.1, 0.0, 2.0], x=_SIGNED, alpha=0.1))
 def leaky_relu(x: Floats, *, alpha: float = 0.01) -> Plan:
     """`x` where it is positive, and `alpha * x` elsewhere."""
-    return mapping(x, lambda on, x: on.xp.where(x.data > 0, x.data, x.data * alpha))
+    return Plan(x, lambda on: on.xp.where(x.data > 0, x.data, x.data * alpha), apart=True)
 
 
 @op(Example([-0.1586553, 0.0, 1.9544997], x=_SIGNED))
@@ -184,34 +179,34 @@ def gelu(x: Floats, *, approximate: bool = False) -> Plan:
 @op(Example([-0.5, 0.0, 0.6666667], x=_SIGNED))
 def softsign(x: Floats) -> Plan:
     """`x / (1 + |x|)`."""
-    return mapping(x, lambda on, x: x.data / (1 + abs(x.data)))
+    return Plan(x, lambda on: x.data / (1 + abs(x.data)), apart=True)
 
 
 @op(Example([1.0, 0.0, 2.0], x=_SIGNED))
 def absolute(x: Values) -> Plan:
     """`|x|`."""
-    return mapping(x, lambda on, x: abs(x.data))
+    return Plan(x, lambda on: abs(x.data), apart=True)
 
 
 @op(Example([1.0, 0.0, 4.0], x=_SIGNED))
 def square(x: Values) -> Plan:
     """`x * x`."""
-    return mapping(x, lambda on, x: x.data * x.data)
+    return Plan(x, lambda on: x.data * x.data, apart=True)
 
 
 @op(Example([2.0, 3.0], x=[4.0, 9.0]))
 def sqrt(x: Floats) -> Plan:
     """The square root."""
-    return mapping(x, lambda on, x: on.xp.sqrt(x.data))
+    return Plan(x, lambda on: on.xp.sqrt(x.data), apart=True)
 
 
 @op(Example([0.3678794, 1.0, 7.3890561], x=_SIGNED))
 def exp(x: Floats) -> Plan:
     """`e` to the power of `x`."""
-    return mapping(x, lambda on, x: on.xp.exp(x.data))
+    return Plan(x, lambda on: on.xp.exp(x.data), apart=True)
 
 
 @op(Example([0.0, 0.6931472], x=[1.0, 2.0]))
 def log(x: Floats) -> Plan:
     """The natural logarithm."""
-    return mapping(x, lambda on, x: on.xp.log(x.data))
+    return Plan(x, lambda on: on.xp.log(x.data), apart=True)

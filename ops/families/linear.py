@@ -7,7 +7,7 @@ from ..arrays import INT64, Array
 from ..declaration import Example, op, ragged
 from ..errors import InputError
 from ..inputs import Floats, Integers, Weight
-from ..plan import PerBackend, Plan, Rerun, expect_below, expect_shape
+from ..plan import Plan, data_of, expect_below, expect_shape
 from ..primitives import Activation, Reduction
 from ..reference import Backend
 from ..sizes import show
@@ -28,13 +28,14 @@ def embedding(
     Ids equal to `padding_idx`, which counts from the end if negative, give zeros.
     """
     blank = _blank_id(weight, padding_idx)
+    expect_below(x, "x", weight.shape[0], _ID_RANGE)
     out = Tensor(weight.dtype, (*_id_shape(x), weight.shape[1]), x.levels)
 
-    def run(on: Backend, x: Tensor = x) -> Array:
+    def run(on: Backend) -> Array:
         rows = on.gather_rows(weight.data, _flat_ids(x), blank)
-        return rows if len(out.shape) == 2 else rows.reshape(*_id_shape(x), weight.shape[1])
+        return rows.reshape(out.shape)
 
-    return Plan(out, run, apart=x.ndim > 0, rerun=_checking_ids(x, weight, run))
+    return Plan(out, run, apart=x.ndim > 0)
 
 
 @op(stands_for="embedding")
@@ -48,8 +49,9 @@ def embedding_pool(
 ) -> Plan:
     """`sequence_pool` of an `embedding` of one id a row, without the rows in between."""
     blank, row = _blank_id(weight, padding_idx), (*_id_shape(x)[1:], weight.shape[1])
+    expect_below(x, "x", weight.shape[0], _ID_RANGE)
 
-    def run(on: Backend, x: Tensor = x) -> Array:
+    def run(on: Backend) -> Array:
         level = x.levels[-1]
         pooled = on.segment_reduce(weight.data, level, pool_type, pad_value, _flat_ids(x), blank)
         return pooled if len(row) == 1 else pooled.reshape(level.count, *row)
@@ -59,19 +61,7 @@ def embedding_pool(
         run,
         apart=True,
         work=lambda: 16 * x.shape[0] * weight.shape[1],
-        rerun=_checking_ids(x, weight, run),
     )
-
-
-def _checking_ids(ids: Tensor, table: Tensor, run: Rerun) -> Rerun:
-    """Refuse `ids` if any is outside the table, and make `run` do the same for later ones."""
-
-    def rerun(on: Backend, ids: Tensor) -> Array:
-        expect_below(ids, "x", table.shape[0], _ID_RANGE)
-        return run(on, ids)
-
-    expect_below(ids, "x", table.shape[0], _ID_RANGE)
-    return rerun
 
 
 def _blank_id(weight: Tensor, padding_idx: int | None) -> int:
@@ -106,10 +96,9 @@ def fc(
     shape, width = x.shape, weight.shape[1]
     expect_shape(weight, "weight", (shape[-1], width), "a row for each column of x")
     expect_shape(bias, "bias", (width,), "one for each column of weight")
-    packed = PerBackend(lambda on: on.pack(weight))
 
-    def run(on: Backend, x: Tensor = x) -> Array:
-        return on.linear(x.data, packed[on], bias.data if bias else None, act or "identity")
+    def run(on: Backend) -> Array:
+        return on.linear(x.data, on.pack(weight), data_of(bias), act or "identity")
 
     return Plan(
         Tensor(x.dtype, (*shape[:-1], width), x.levels),
@@ -117,7 +106,6 @@ def fc(
         apart=True,
         prepare=lambda on: on.pack(weight),
         work=lambda: math.prod(shape) * max(width, 16),
-        rerun=run,
     )
 
 

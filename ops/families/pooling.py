@@ -8,7 +8,7 @@ from ..arrays import INT32, Array
 from ..declaration import Example, op, ragged
 from ..errors import InputError
 from ..inputs import Floats
-from ..plan import Plan, expect_shape, mapping
+from ..plan import Plan, expect_shape
 from ..reference import Backend, end_rows
 from ..sizes import show
 from ..tensor import LoDTensor, Tensor
@@ -35,20 +35,19 @@ def sequence_pool(
     level = x.levels[-1]
     out = Tensor(x.dtype, (level.count, *x.shape[1:]), x.levels[:-1])
 
-    def pool(on: Backend, x: Tensor = x) -> Array:
+    def pool(on: Backend) -> Array:
         if pool_type == "first" or pool_type == "last":
-            return on.segment_end(x.data, x.levels[-1], pool_type == "last", pad_value)
-        return on.segment_reduce(x.data, x.levels[-1], pool_type, pad_value)
+            return on.segment_end(x.data, level, pool_type == "last", pad_value)
+        return on.segment_reduce(x.data, level, pool_type, pad_value)
 
     if pool_type != "max":
-        return Plan((out, None), pool, apart=True, run_first=pool, rerun=pool)
+        return Plan((out, None), pool, apart=True, run_first=pool)
     return Plan(
         (out, Tensor(INT32, out.shape)),
         lambda on: on.segment_argmax(x.data, level, pad_value),
         apart=True,
         batch_wide=("max_index",),
         run_first=pool,
-        rerun=pool,
     )
 
 
@@ -66,7 +65,7 @@ def sequence_last_step(x: Annotated[Floats, "[T, ...]{1,2}"]) -> Plan:
 
 def _pool_one_row(x: Tensor, pool_type: PoolType) -> Plan:
     plan = sequence_pool.rule(x, pool_type=pool_type)
-    return Plan(plan.results[:1], plan.run, apart=True, rerun=plan.rerun)
+    return Plan(plan.results[:1], plan.run, apart=True)
 
 
 @op(
@@ -111,4 +110,4 @@ def sequence_softmax(x: Annotated[Floats, "[T, ...]{1,2}"]) -> Plan:
     """Softmax within each sequence of `x [T]` or `x [T, 1]`."""
     if x.ndim > 2 or (x.ndim == 2 and x.shape[1] != 1):
         raise InputError(f"x must be [T] or [T, 1], got shape {show(x.shape)}", "inputs.x")
-    return mapping(x, lambda on, x: on.segment_softmax(x.data, x.levels[-1]))
+    return Plan(x, lambda on: on.segment_softmax(x.data, x.levels[-1]), apart=True)

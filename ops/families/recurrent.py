@@ -6,7 +6,7 @@ from ..arrays import Array
 from ..declaration import Example, op, ragged
 from ..errors import InputError
 from ..inputs import Floats, Weight
-from ..plan import PerBackend, Plan, data_of, expect_shape
+from ..plan import Plan, data_of, expect_shape
 from ..primitives import Activation, GRUCell, LSTMCell, Packed
 from ..reference import Backend
 from ..sizes import either
@@ -130,28 +130,19 @@ def dynamic_lstm(
     for name, state in (("h_0", h_0), ("c_0", c_0)):
         expect_shape(state, name, (level.count, width), "a row of H for each sequence of x")
 
-    def make_cell(on: Backend) -> LSTMCell:
+    def run(on: Backend, want_cells: bool = True) -> tuple[Array, Array | None]:
         activations = gate_activation, cell_activation, candidate_activation
-        return LSTMCell(on.pack(weight), bias.data, use_peepholes, *activations)
-
-    cells = PerBackend(make_cell)
-
-    def run(on: Backend, x: Tensor = x, want_cells: bool = True) -> tuple[Array, Array | None]:
-        hidden, cell = (h_0.data, c_0.data) if h_0 and c_0 else (None, None)
-        return on.lstm(x.data, x.levels[0], cells[on], hidden, cell, is_reverse, want_cells)
-
-    def hiddens(on: Backend, x: Tensor = x) -> Array:
-        return run(on, x, want_cells=False)[0]
+        cell = LSTMCell(on.pack(weight), bias.data, use_peepholes, *activations)
+        return on.lstm(x.data, level, cell, data_of(h_0), data_of(c_0), is_reverse, want_cells)
 
     states = Tensor(x.dtype, (x.shape[0], width), x.levels)
     return Plan(
         (states, states),
         run,
         apart=True,
-        run_first=hiddens,
+        run_first=lambda on: run(on, want_cells=False)[0],
         prepare=lambda on: on.pack(weight),
         work=lambda: x.shape[0] * (4 * width * width + _STEP_WORK),
-        rerun=None if h_0 else hiddens,
     )
 
 
@@ -193,8 +184,8 @@ def dynamic_gru(
     expect_shape(h_0, "h_0", (level.count, width), "a row of H for each sequence of x")
     expect_shape(recurrent_bias, "recurrent_bias", (1, width), "[1, H]")
 
-    def make_cell(on: Backend) -> GRUCell:
-        return GRUCell(
+    def run(on: Backend) -> Array:
+        cell = GRUCell(
             *_pack_gru(on, weight),
             data_of(bias),
             origin_mode,
@@ -203,11 +194,7 @@ def dynamic_gru(
             gate_activation,
             candidate_activation,
         )
-
-    cells = PerBackend(make_cell)
-
-    def run(on: Backend, x: Tensor = x) -> Array:
-        return on.gru(x.data, x.levels[0], cells[on], h_0.data if h_0 else None, is_reverse)
+        return on.gru(x.data, level, cell, data_of(h_0), is_reverse)
 
     return Plan(
         Tensor(x.dtype, (x.shape[0], width), x.levels),
@@ -215,7 +202,6 @@ def dynamic_gru(
         apart=True,
         prepare=lambda on: _pack_gru(on, weight),
         work=lambda: x.shape[0] * (3 * width * width + _STEP_WORK),
-        rerun=None if h_0 else run,
     )
 
 

@@ -8,7 +8,7 @@ from ..arrays import FLOAT64, FLOATS, INT64, Array
 from ..declaration import Example, op
 from ..errors import InputError
 from ..inputs import Floats, Values, Weight
-from ..plan import Plan, expect_shape, mapping, resolve_axes, resolve_axis
+from ..plan import Plan, expect_shape, resolve_axes, resolve_axis
 from ..reference import Backend
 from ..sizes import Shape, show
 from ..tensor import Tensor
@@ -84,7 +84,7 @@ def argmax(x: Annotated[Values, "[T, ...]"], *, axis: int = -1, keepdims: bool =
 def softmax(x: Annotated[Floats, "[T, ...]"], *, axis: int = -1) -> Plan:
     """`exp(x)`, scaled to add up to 1 along `axis`."""
     axis = resolve_axis(axis, x.ndim)
-    return mapping(x, lambda on, x: on.softmax(x.data, axis), apart=axis > 0)
+    return Plan(x, lambda on: on.softmax(x.data, axis), apart=axis > 0)
 
 
 @op(Example([[-1.0, 1.0], [1.0, -1.0]], x=_MATRIX, epsilon=0.0))

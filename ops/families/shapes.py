@@ -6,13 +6,12 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ..arrays import MAX_RANK, Array
+from ..arrays import MAX_RANK
 from ..declaration import Example, op
 from ..errors import InputError
 from ..inputs import Values
 from ..lod import join_levels
 from ..plan import Plan, expect_shape, resolve_axes, resolve_axis
-from ..reference import Backend
 from ..sizes import FREE, Shape, show
 from ..tensor import Tensor
 
@@ -140,11 +139,7 @@ def concat(x: list[Annotated[Values, "[T, ...]"]], *, axis: int) -> Plan:
         alike = all(part.lod_level == first.lod_level for part in x)
         levels = join_levels([part.levels for part in x]) if alike else ()
     out = Tensor(first.dtype, (*before, total, *after), levels)
-
-    def join(on: Backend, *parts: Tensor) -> Array:
-        return on.concatenate([part.data for part in parts], axis)
-
-    return Plan(out, lambda on: join(on, *x), apart=axis > 0, rerun=join if axis else None)
+    return Plan(out, lambda on: on.concatenate([part.data for part in x], axis), apart=axis > 0)
 
 
 @op(Example([[1.0, 3.0], [2.0, 4.0]], x=[[1.0, 2.0], [3.0, 4.0]], axis=1))

@@ -10,6 +10,7 @@ import lodserve
 from lodserve import Input, InputError, LoDTensor, compose, layers, ops
 from lodserve.ops.cpu import backend as cpu
 from lodserve.ops.cpu import threads
+from lodserve.ops.cpu.tapes import tape
 from lodserve.ops.errors import LimitError
 from lodserve.ops.limits import Limits
 from support.cases import (
@@ -91,18 +92,21 @@ def test_threads_share_a_model_with_and_without_limits(folder):
 
 
 @pytest.mark.parametrize("name", ["senta_bilstm", "senta_cnn", "stacked_lstm"])
-def test_memory_follows_the_rows_and_not_the_longest_sequence(name, backend, monkeypatch):
+@pytest.mark.parametrize("limits", [None, Limits()], ids=["from a tape", "step by step"])
+def test_memory_follows_the_rows_and_not_the_longest_sequence(name, limits, backend, monkeypatch):
     monkeypatch.setattr(cpu, "allocate", np.empty)  # a reused block would not show
+    monkeypatch.setattr(tape, "scratch_space", np.empty)
+    monkeypatch.setattr(tape, "SCRATCH_BYTES", 0)
     monkeypatch.setattr(threads, "THREADS", 1)  # a new thread would bring a megabyte of workspace
     model = lodserve.load(DATA / "paddle" / name, backend=backend)
 
     def peak_bytes(lengths):
         words = LoDTensor(np.ones((sum(lengths), 1), "int64"), lengths=lengths)
         tracemalloc.start()
-        model.run({"words": words})
+        model.run({"words": words}, limits=limits)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return peak
 
-    peak_bytes([1])  # loads the kernels
+    peak_bytes([2, 2]), peak_bytes([2, 2])  # loads the kernels, and records a tape
     assert peak_bytes([8000, *[5] * 63]) < 1.5 * peak_bytes([130] * 64)

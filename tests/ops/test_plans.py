@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 
 from lodserve import InputError, LoDTensor, ops
-from lodserve.ops.backends import backend_for
 from lodserve.ops.inputs import tensors_in
 from lodserve.ops.lod import Level, join_levels
-from support.cases import assert_outputs, assert_same
+from support.cases import assert_outputs
 from support.draws import CALLS, Draw, draw_call
 
 CALLS_PER_OP = 25
@@ -78,19 +77,3 @@ def test_the_rule_foretells_the_result(op_name):
             assert all(size in (None, actual) for size, actual in sizes)
             assert not any(map(Level.differs, promised.levels, got.levels))
             assert not got.levels or got.levels[-1].total == got.shape[0]
-
-
-@pytest.mark.parametrize("op_name", CALLS)
-def test_a_rerun_gives_what_a_new_call_would(op_name, backend):
-    for call, attrs, _ in valid_calls(op_name):
-        given = call.inputs
-        batched = {n: each_tensor(joined, given[n], given[n]) for n in joinable_inputs(call)}
-        tensors = [t for each in batched.values() for t in (each if type(each) is list else [each])]
-        if not call.plan.rerun or len({tensor.shape[0] for tensor in tensors}) != 1:
-            continue
-        first, longer = call.op.outputs[0], tensors[0]
-        want = call.op.bind(call.inputs | batched, attrs, [first]).run(backend)[first]
-        with np.errstate(all="ignore"):
-            got = call.plan.rerun(backend_for(backend), *tensors)
-        assert got.flags.c_contiguous
-        assert_same(LoDTensor.trusted(got, longer.levels[: call.outputs[first].lod_level]), want)

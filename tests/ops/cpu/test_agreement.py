@@ -75,7 +75,7 @@ def overruns(monkeypatch):
 def thread_count(request, monkeypatch):
     monkeypatch.setattr(threads, "THREADS", request.param)
     if request.param > 1:
-        monkeypatch.setattr(threads, "_WORTH_RELEASING_THE_GIL", 0)
+        monkeypatch.setattr(threads, "WORTH_RELEASING_THE_GIL", 0)
         monkeypatch.setattr(threads, "_WORTH_A_THREAD", 1)
     return request.param
 

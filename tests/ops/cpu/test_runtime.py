@@ -42,8 +42,8 @@ def test_spare_blocks_are_bounded():
 def test_parts_have_about_equally_many_rows(monkeypatch):
     monkeypatch.setattr(threads, "THREADS", 2)
     level = Level.from_lengths(np.array([100, *[1] * 100]))
-    assert threads.split_sequences(level, 10**9) == [(0, 1, True), (1, 101, True)]
-    assert threads.split_sequences(level, 1000) == ((0, 101, False),)
+    assert threads.split(level, 10**9) == [(0, 1, True), (1, 101, True)]
+    assert threads.split(level, 1000) == ((0, 101, False),)
 
 
 def test_a_caller_takes_back_what_a_busy_pool_has_not_started():

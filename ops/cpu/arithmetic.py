@@ -1,0 +1,72 @@
+"""Arithmetic between two matrices, number by number."""
+
+import math
+from typing import NamedTuple
+
+from ..sizes import Shape
+from .kernels import Numbers, Part, Vec, inlined, kernel
+from .memory import lanes, load, store, zeros
+from .vectors import filled
+
+ADD, SUBTRACT, MULTIPLY, DIVIDE = range(4)
+CODES = {"add": ADD, "subtract": SUBTRACT, "multiply": MULTIPLY, "divide": DIVIDE}
+
+_REGISTERS = 2
+
+
+class Spread(NamedTuple):
+    """How an operand covers the result. With a pitch of 0, one row serves for all."""
+
+    pitch: int
+    is_column: bool  # one number serves for a whole row
+
+
+def as_matrices(x: Shape, y: Shape, out: Shape) -> tuple[int, int, Spread, Spread] | None:
+    """The rows and columns of a matrix as which the result can be seen, if there is one."""
+    for cut in range(len(out) or 1):
+        if (x_spread := _spread(x, out, cut)) and (y_spread := _spread(y, out, cut)):
+            return math.prod(out[:cut]), math.prod(out[cut:]), x_spread, y_spread
+    return None
+
+
+def _spread(shape: Shape, out: Shape, cut: int) -> Spread | None:
+    shape = (1,) * (len(out) - len(shape)) + shape
+    has_rows, has_columns = shape[:cut] == out[:cut], shape[cut:] == out[cut:]
+    width = math.prod(shape[cut:])
+    if (has_columns or width == 1) and (has_rows or math.prod(shape[:cut]) == 1):
+        return Spread(width if has_rows else 0, not has_columns)
+    return None
+
+
+@inlined
+def _piece(row: Numbers, is_column: bool, column: int, count: int) -> Vec:
+    if is_column:
+        return filled(zeros(row, _REGISTERS), row[0])
+    return load(row + column, _REGISTERS, count)
+
+
+@kernel
+def combine(
+    x: Numbers,
+    x_pitch: int,
+    x_is_column: bool,
+    y: Numbers,
+    y_pitch: int,
+    y_is_column: bool,
+    width: int,
+    how: int,
+    out: Numbers,
+    part: Part,
+) -> None:
+    for row in range(part.start, part.stop):
+        for column in range(0, width, _REGISTERS * lanes(out)):
+            left = width - column
+            a = _piece(x + row * x_pitch, x_is_column, column, left)
+            b = _piece(y + row * y_pitch, y_is_column, column, left)
+            if how == ADD:
+                result = a + b
+            elif how == SUBTRACT:
+                result = a - b
+            else:
+                result = a * b if how == MULTIPLY else a / b
+            store(out + (row * width + column), result, left)

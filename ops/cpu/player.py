@@ -1,0 +1,72 @@
+"""The kernel that plays a tape: sums on sizes, conditions on them, and calls of other kernels.
+
+An instruction is five words: what to do, and two operands, each a register and a factor to
+multiply it by. The result of instruction `n` goes to register `n`.
+"""
+
+from typing import Any
+
+from numba import types
+
+from .emitter import I64, Emitter, Operand, instruction
+from .kernels import Int64s, Part, Words, call_kernel, integer_kernel
+
+WORDS = 5
+
+# The registers that `play` fills. Instructions are numbered from FIRST.
+ONE, ARRAYS, ARENA, ARENA_BYTES, MOST_WORK, FIRST = range(6)
+
+# A condition is the sum of the relations that it allows between its operands.
+LESS, EQUAL, GREATER = 1, 2, 4
+ADD, MULTIPLY, DIVIDE, LEAST, MASK = range(8, 13)
+READ = 13  # the word at the address a + b
+CALL = 14  # the machine code at a, of the kernel numbered b, on the registers just before
+
+FINISHED = -1
+
+
+@instruction(lambda _: types.int64)
+def _address(code: Emitter, pointer: Operand) -> Any:
+    return code.builder.ptrtoint(pointer.value, I64)
+
+
+@instruction(lambda _: types.int64)
+def _word_at(code: Emitter, address: Operand) -> Any:
+    return code.builder.load(code.builder.inttoptr(address.value, I64.as_pointer()))
+
+
+@integer_kernel
+def play(
+    tape: Int64s,
+    arrays: int,
+    arena: Words,
+    arena_bytes: int,
+    most_work: int,
+    registers: Int64s,
+    part: Part,
+) -> int:
+    """Gives FINISHED, or the number of the instruction whose condition or kernel failed."""
+    registers[ONE], registers[ARRAYS], registers[ARENA] = 1, arrays, _address(arena)
+    registers[ARENA_BYTES], registers[MOST_WORK] = arena_bytes, most_work
+    for number in range(part.start, part.stop):
+        words = tape + WORDS * number
+        action, a, b = words[0], registers[words[1]] * words[2], registers[words[3]] * words[4]
+        if action == ADD:
+            registers[number] = a + b
+        elif action < ADD:
+            if not action & (LESS if a < b else EQUAL if a == b else GREATER):
+                return number
+        elif action == READ:
+            registers[number] = _word_at(a + b)
+        elif action == CALL:
+            if call_kernel(a, b, registers + number):
+                return number
+        elif action == MASK:
+            registers[number] = a & b
+        elif action == MULTIPLY:
+            registers[number] = a * b
+        elif action == DIVIDE:
+            registers[number] = a // b
+        else:
+            registers[number] = min(a, b)
+    return FINISHED

@@ -1,0 +1,45 @@
+"""Takes Python out of calls that come again and again.
+
+A routine is run once with stand-ins for its sizes and arrays. What it asks of the sizes, and which
+kernels it calls, go on a tape. The tape then serves any batch for which the answers are the same.
+"""
+
+from collections.abc import Sequence
+
+from ...reference import Backend, Routine
+from ...tensor import LoDTensor, Tensor
+from .recorder import Recorder
+from .tape import Tape
+
+__all__ = ["Tapes", "can_record"]
+
+_MOST_TAPES = 6
+
+
+class Tapes:
+    """Runs a routine, from a tape if one fits. Safe to share between threads."""
+
+    __slots__ = ("_backend", "_declared", "_recordings_left", "_routine", "tapes")
+
+    def __init__(self, backend: Backend, routine: Routine, declared: Sequence[Tensor]) -> None:
+        self._backend, self._routine, self._declared = backend, routine, declared
+        self._recordings_left: int | None = None  # a call that comes only once is not worth one
+        self.tapes: list[Tape] = []
+
+    def __call__(self, tensors: Sequence[LoDTensor]) -> list[LoDTensor]:
+        for tape in self.tapes:
+            if (results := tape.play(tensors)) is not None:
+                return results or self._routine(self._backend, tensors)
+        results = self._routine(self._backend, tensors)
+        if self._recordings_left is None:
+            self._recordings_left = _MOST_TAPES
+        elif self._recordings_left > 0 and all(tensor.data.size for tensor in tensors):
+            self._recordings_left -= 1
+            recorder = Recorder(self._declared, tensors)
+            if recorder.record(self._routine) and recorder.calls:
+                self.tapes.append(recorder.tape())
+        return results
+
+
+def can_record(routine: Routine, declared: Sequence[Tensor]) -> bool:
+    return Recorder(declared, declared).record(routine)

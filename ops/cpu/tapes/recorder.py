@@ -1,0 +1,184 @@
+"""A back end that computes nothing, and writes down the kernels that it would call."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...arrays import INT32, INT64, DType
+from ...lod import Level, Levels
+from ...reference import Routine
+from ...sizes import FREE, Shape, either
+from ...tensor import LoDTensor, Tensor
+from .. import objects, player, rows
+from ..backend import CpuBackend
+from ..kernels import Kernel
+from ..player import EQUAL, GREATER, LESS
+from .arena import place
+from .assembler import Assembler, Size, operand
+from .stand_ins import Buffer, LevelStandIn, Memory
+from .tape import MOST_INSTRUCTIONS, Output, Tape
+
+_MADE_UP_SIZE = 12
+
+
+class Call(NamedTuple):
+    kernel: Kernel
+    dtype: DType
+    arguments: tuple[Any, ...]
+    work: int
+
+
+class Recorder(CpuBackend):
+    """A tape is given a list of arrays: each input's data and offsets, and then the outputs."""
+
+    def __init__(self, declared: Sequence[Tensor], examples: Sequence[Tensor]) -> None:
+        """The tape will take any size that is free in `declared`, as far as the routine lets it."""
+        self.calls: list[Call] = []
+        self._code = code = Assembler()
+        self._array_count = 0
+        # Which array's length gives a register's value, and by how much it is longer.
+        self._lengths: dict[int, tuple[int, int]] = {player.ONE: (-1, 0)}
+        self._outputs: list[Output] = []
+        self._list = Size(code, player.ARRAYS, 1, 0)
+        self._inputs = [self._stand_in(*pair) for pair in zip(declared, examples, strict=True)]
+
+    def record(self, routine: Routine) -> bool:
+        """Tells whether the routine can go on a tape."""
+        try:
+            for result in routine(self, self._inputs):
+                self._give(result)
+        except Exception:  # it needs values, or NumPy; and any real fault shows in a real run
+            return False
+        words = sum(len(call.arguments) + 8 for call in self.calls)
+        return len(self._code) + words < MOST_INSTRUCTIONS
+
+    def tape(self) -> Tape:
+        code, works = self._code, [call.work for call in self.calls]
+        buffers = [
+            [each.memory for each in call.arguments if isinstance(each, Buffer)]
+            for call in self.calls
+        ]
+        arena_bytes = place(buffers, code)
+        least = 0  # of the negated work
+        for work in works:
+            least = code.compute(player.LEAST, least, -work)  # type: ignore[assignment]
+        needs = [code.append(player.ADD, need) for need in (arena_bytes, sum(works), -least)]
+        checks = (
+            code.append(LESS | EQUAL, arena_bytes, Size(code, player.ARENA_BYTES, 1, 0)),
+            code.append(LESS, sum(works), Size(code, player.MOST_WORK, 1, 0)),
+        )
+        for call in self.calls:
+            for argument in call.arguments:
+                code.append(player.ADD, _as_word(argument))
+            code.append(player.CALL, call.kernel.address(call.dtype), call.kernel.number)
+        constants = [a for call in self.calls for a in call.arguments if type(a) is np.ndarray]
+        return Tape(code.words(), needs, checks, self._outputs, constants)
+
+    def require_below(self, ids: Buffer, limit: int) -> None:
+        if ids.dtype != INT64:
+            raise TypeError("a tape checks only int64")
+        self._run(rows.count_strays, INT32, ids.size, 0, ids, limit)
+
+    def _allocate(self, shape: Shape, dtype: DType) -> Any:
+        return Buffer(self, Memory(math.prod(shape) * dtype.itemsize), shape, dtype)
+
+    def _run(
+        self,
+        kernel: Kernel,
+        dtype: DType,
+        items: int | Level,
+        work: int,
+        *arguments: Any,
+        multiple: int = 1,
+        scratch: int = -1,
+    ) -> None:
+        if isinstance(scratch, Size) or scratch >= 0:
+            arguments += (self._allocate((scratch,), dtype),)
+        arguments += (items.count if isinstance(items, Level) else items,)
+        self.calls.append(Call(kernel, dtype, kernel.checked(dtype, arguments), work))
+
+    def _least(self, size: Any, other: int) -> Any:
+        return size.least(other) if isinstance(size, Size) else min(size, other)
+
+    def _stand_in(self, declared: Tensor, example: Tensor) -> LoDTensor:
+        data = self._next_input(declared.dtype, declared.shape, example.shape)
+        counts = [either(level.count, _MADE_UP_SIZE) for level in example.levels]
+        offsets = [self._next_input(INT64, (FREE,), (count + 1,)) for count in counts]
+        levels: Levels = ()
+        for each in reversed(offsets):
+            count, total = each.size - 1, levels[0].count if levels else data.shape[0]
+            self._lengths[operand(count)[0]] = self._lengths[operand(each.size)[0]][0], 1
+            self._code.require(count, GREATER, 0)
+            self._code.require(self._read(each.memory.address, 8 * count), EQUAL, total)
+            levels = LevelStandIn(each, count, total), *levels
+        return LoDTensor.trusted(data, levels)  # type: ignore[arg-type]
+
+    def _next_input(self, dtype: DType, declared: Shape, example: Shape) -> Buffer:
+        """Requires the next array of the list to be what the kernels will take it for."""
+        code, index, array = self._code, self._array_count, self._next_array()
+        code.require(self._read(array, objects.TYPE), EQUAL, id(np.ndarray))
+        descriptor, layout = self._read(array, objects.DESCRIPTOR), objects.CONTIGUOUS_AND_ALIGNED
+        for owner, field, mask, wanted in (
+            (array, objects.FLAGS, layout, layout),
+            (array, objects.RANK, 0xFF, len(declared)),
+            (descriptor, objects.KIND, 0xFF, ord(dtype.kind)),
+            (descriptor, objects.ITEM_SIZE, 0xFF, dtype.itemsize),
+        ):
+            code.require(code.compute(player.MASK, self._read(owner, field), mask), EQUAL, wanted)
+        shape: list[Any] = []
+        for axis, (fixed, seen) in enumerate(zip(declared, example, strict=True)):
+            size = self._read(self._read(array, objects.SHAPE), 8 * axis)
+            # Memory bounds the sizes of an array that is not empty, so no sum of them overflows.
+            code.require(size, GREATER, 0)
+            if fixed is not FREE:
+                code.require(size, EQUAL, fixed)
+            elif not axis:
+                self._lengths[size.register] = index, 0
+            size.example = either(seen, _MADE_UP_SIZE)
+            shape.append(size if fixed is FREE else fixed)
+        return Buffer(self, Memory(0, self._read(array, objects.DATA)), tuple(shape), dtype)
+
+    def _give(self, result: LoDTensor) -> None:
+        """Make `result` an output, whose memory the tape's caller allocates."""
+        data: Any = result.data
+        if data.memory.address is not None:  # an input or an earlier output, reshaped
+            data = self.concatenate([data.reshape(1, data.size)], 1)
+        data.memory.address = self._read(self._next_array(), objects.DATA)
+        (register, factor), row = operand(result.shape[0]), result.shape[1:]
+        if any(isinstance(size, Size) for size in row):
+            raise TypeError("only the rows of a tape's output can vary")
+        rows_of, spare = self._lengths[register]
+        self._outputs.append(
+            Output(result.dtype, rows_of, spare, factor, row, *self._source_of(result.levels))
+        )
+
+    def _source_of(self, levels: Levels) -> tuple[int, slice]:
+        """Which input has these levels, and where."""
+        if not levels:
+            return -1, slice(0)
+        return next(
+            (index, slice(first, first + len(levels)))
+            for index, tensor in enumerate(self._inputs)
+            for first in range(tensor.lod_level)
+            if tensor.levels[first : first + len(levels)] == levels
+        )
+
+    def _next_array(self) -> Size:
+        index, self._array_count = self._array_count, self._array_count + 1
+        self._code.require(index, LESS, self._read(self._list, objects.LIST_LENGTH))
+        return self._read(self._read(self._list, objects.LIST_ITEMS), 8 * index)
+
+    def _read(self, address: Any, offset: int) -> Size:
+        return self._code.compute(player.READ, address, offset)
+
+
+def _as_word(argument: Any) -> Any:
+    if isinstance(argument, Buffer):
+        return argument.memory.address
+    if isinstance(argument, np.ndarray):
+        return argument.ctypes.data
+    if isinstance(argument, float):
+        return np.float64(argument).view(INT64)
+    return 0 if argument is None else argument

@@ -1,0 +1,56 @@
+"""Arrays and levels without values. Whatever would need the values raises, and so is not taped."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from ...arrays import DType, StandIn
+from ...lod import Level
+from ...sizes import Shape
+from .assembler import Size
+
+if TYPE_CHECKING:
+    from .recorder import Recorder
+
+
+@dataclass(eq=False)
+class Memory:
+    """What an array and its views share. An input's address is known from the start."""
+
+    nbytes: int
+    address: Size | None = None
+
+
+class Buffer(StandIn):
+    def __init__(self, recorder: "Recorder", memory: Memory, shape: Shape, dtype: DType) -> None:
+        self._recorder, self.memory, self.shape, self.dtype = recorder, memory, shape, dtype
+        self.ndim, self.itemsize = len(shape), dtype.itemsize
+        self.size = math.prod(shape)
+        self.nbytes = self.size * self.itemsize
+
+    def reshape(self, *sizes: Any) -> "Buffer":
+        shape = sizes[0] if isinstance(sizes[0], tuple) else sizes
+        stated = [size for size in shape if isinstance(size, Size) or size != -1]
+        if len(stated) < len(shape):
+            rest = self.size // math.prod(stated)
+            shape = tuple(s if isinstance(s, Size) or s != -1 else rest for s in shape)
+        return Buffer(self._recorder, self.memory, shape, self.dtype)
+
+    def astype(self, dtype: Any, order: str = "C", *, copy: bool) -> "Buffer":
+        if copy or self.dtype != dtype:
+            raise TypeError("a tape converts nothing")
+        return self
+
+    def require_below(self, limit: int) -> None:
+        self._recorder.require_below(self, limit)
+
+
+class LevelStandIn(Level):
+    __slots__ = ("_total",)
+
+    def __init__(self, offsets: Any, count: int, total: int) -> None:
+        self.offsets, self.count, self._total, self.known = offsets, count, total, True
+
+    @property
+    def total(self) -> int:
+        return self._total

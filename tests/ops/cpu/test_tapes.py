@@ -1,0 +1,218 @@
+"""A tape gives what its routine would, for batches that it was not recorded from."""
+
+import gc
+import sys
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import lodserve
+from lodserve import Input, InputError, LoDTensor, compose, layers, ops
+from lodserve.ops.backends import backend_for
+from lodserve.ops.cpu import threads
+from lodserve.ops.cpu.tapes import Tapes
+from lodserve.ops.inputs import tensors_in
+from lodserve.ops.lod import Level, join_levels
+from lodserve.ops.tensor import Constant, Tensor
+from support.cases import MODEL_TOLERANCES, assert_outputs, model_cases, model_folders, tensors
+from support.draws import CALLS, Draw, draw_call
+
+CPU = backend_for("cpu")
+MUST_BE_TAPED = """sequence_pool sequence_first_step sequence_softmax sequence_expand embedding fc
+sequence_expand_as sequence_conv row_conv lstm_unit lstm_gates dynamic_lstm dynamic_gru crf_decoding
+avg_pool1d max_pool1d adaptive_max_pool1d add subtract multiply divide scale tanh softmax concat"""
+
+
+def repeated(tensor, times):
+    rows = np.concatenate([np.roll(tensor.data, shift) for shift in range(times)])
+    return LoDTensor.trusted(rows, join_levels([tensor.levels] * times))
+
+
+def outcome(run, batch):
+    try:
+        return [
+            (t.dtype, t.shape, t.lod, np.nan_to_num(t.data, nan=7).tolist()) for t in run(batch)
+        ]
+    except InputError as error:
+        return str(error)
+
+
+def as_routine(call, d):
+    """The call as a routine of its tensors, but for weights that are drawn to be constants."""
+    found = tensors_in(call.op.inputs, call.arguments)
+    constants = {
+        id(t): Constant.of(t) for slot, t in found if slot.holds.is_weight and d.one_of(0, 1)
+    }
+    given = [(slot, t) for slot, t in found if id(t) not in constants]
+
+    def routine(on, batch):
+        taken = constants | {id(t): new for (_, t), new in zip(given, batch, strict=True)}
+        arguments = [
+            [taken[id(t)] for t in each] if type(each) is list else each and taken[id(each)]
+            for each in call.arguments
+        ]
+        with np.errstate(all="ignore"):
+            return call.op.plan(arguments, call.attrs).compute(on)
+
+    return routine, [t for _, t in given], [t.ndim and not s.holds.is_weight for s, t in given]
+
+
+@pytest.mark.parametrize("op_name", CALLS)
+def test_every_op_gives_the_same_bits_and_errors_from_a_tape(op_name):
+    op, played = ops.find_op(op_name), 0
+    for seed in range(120):
+        d = Draw([seed, 2, *op_name.encode()])
+        try:
+            routine, first, varies = as_routine(op.bind(*draw_call(d, op)), d)
+        except InputError:
+            continue
+        declared = [
+            Tensor.declare(t.dtype, (None, *t.shape[1:]) if free else t.shape, t.lod_level)
+            for t, free in zip(first, varies, strict=True)
+        ]
+        replay = Tapes(CPU, routine, declared)
+        # Mostly all inputs grow alike. Where they do not, the rule may have to refuse them.
+        for times in (1, 1, 3, 2, 1, 5, None, None):
+            batch = [
+                repeated(t, times or d.one_of(1, 2)) if free else t
+                for t, free in zip(first, varies, strict=True)
+            ]
+            played += times == 3 and any(tape.play(batch) for tape in replay.tapes)
+            assert outcome(replay, batch) == outcome(lambda b, r=routine: r(CPU, b), batch), seed
+    assert played or op_name not in MUST_BE_TAPED.split()
+
+
+def python_calls(function):
+    events = []
+    sys.setprofile(lambda _, event, __: events.append(event))
+    function()
+    sys.setprofile(None)
+    return events.count("call")
+
+
+@pytest.mark.parametrize("folder", model_folders())
+def test_a_model_gives_the_recorded_answers_from_its_tapes(folder):
+    model = lodserve.load(folder / "model", backend="cpu")
+    for case in 3 * model_cases(folder):
+        got = model.run(tensors(case["inputs"]))
+        assert_outputs(got, tensors(case["outputs"]), MODEL_TOLERANCES)
+
+
+def deep_model(depth, width=8):
+    x = layers.Embedding(10, width, seed=0)(Input("ids", [None, 1], "int64", lod_level=1))
+    for seed in range(depth):
+        x = x + layers.GRU(width, width, seed=seed)(x)
+    return compose({"steps": x, "pooled": ops.sequence_pool(x, pool_type="max")})
+
+
+def sentences(*lengths):
+    return {"ids": LoDTensor(np.arange(sum(lengths))[:, None] % 10, lengths=lengths)}
+
+
+def warmed(model):
+    for _ in range(3):
+        model.run(sentences(3, 2))
+    return model
+
+
+def test_a_deep_model_takes_no_more_python_than_a_shallow_one():
+    shallow, deep, batch = warmed(deep_model(1)), warmed(deep_model(20)), sentences(4, 0, 9)
+    assert python_calls(lambda: deep.run(batch)) == python_calls(lambda: shallow.run(batch))
+
+
+@pytest.mark.parametrize("thread_count", [1, 2])
+@pytest.mark.parametrize("rows", [0, 1, 700, 5_000, 60_000])
+def test_batches_past_each_limit_of_a_tape_get_the_same_answer(rows, thread_count, monkeypatch):
+    monkeypatch.setattr(threads, "THREADS", thread_count)
+    batch = sentences(rows // 2, 0, rows - rows // 2)
+    want = lodserve.Model(deep_model(2, 32).graph, "numpy").run(batch)
+    assert_outputs(warmed(deep_model(2, 32)).run(batch), want, MODEL_TOLERANCES)
+
+
+@pytest.mark.parametrize("stray", [10, -1, 2**62])
+def test_an_id_out_of_range_is_still_refused(stray):
+    with pytest.raises(
+        InputError, match=f"inputs.ids: in embedding .* holds {stray} at position 1"
+    ):
+        warmed(deep_model(1)).run({"ids": LoDTensor([[0], [stray]], lengths=[2])})
+
+
+def test_results_outlive_later_runs():
+    model = warmed(deep_model(2))
+    kept = model.run(sentences(3, 2))
+    want = {name: LoDTensor(each.data.copy(), each.lod or None) for name, each in kept.items()}
+    model.run(sentences(1, 7))
+    assert_outputs(kept, want)
+
+
+def test_threads_play_one_tape_at_once():
+    model, batches = warmed(deep_model(3, 64)), [sentences(n, 200 - n) for n in range(16)]
+    wanted = [model.run(batch)["steps"].data for batch in batches]
+    with ThreadPoolExecutor(4) as pool:
+        for got, want in zip(pool.map(model.run, batches * 8), wanted * 8, strict=True):
+            np.testing.assert_array_equal(got["steps"].data, want)
+
+
+def test_ops_without_a_kernel_run_between_tapes():
+    x = Input("x", [None, 4])
+    first = layers.Linear(4, 4, seed=0)(x)
+    views = {"flat": ops.reshape(first, shape=[-1]), "first": first, "same": ops.identity(x)}
+    model = compose({"y": ops.tanh(ops.layer_norm(first)) * first, **views})
+    reference = lodserve.Model(model.graph, "numpy")
+    for rows in (3, 3, 3, 1, 1, 8):
+        batch = {"x": np.random.default_rng(rows).normal(size=(rows, 4)).astype("float32")}
+        assert_outputs(model.run(batch), reference.run(batch), MODEL_TOLERANCES)
+
+
+def test_a_dropped_model_frees_its_weights_at_once():
+    model = warmed(deep_model(1))
+    weight = weakref.ref(next(iter(model.graph.weights.values())).data)
+    gc.collect()
+    gc.disable()
+    try:
+        del model
+        assert weight() is None
+    finally:
+        gc.enable()
+
+
+@pytest.mark.parametrize(
+    "unfit",
+    [
+        LoDTensor(np.ones((4, 2)), lengths=[4]),
+        LoDTensor(np.ones((4, 2), "int32"), lengths=[4]),
+        LoDTensor(np.ones((4, 3), "float32"), lengths=[4]),
+        LoDTensor(np.ones((4, 2, 1), "float32"), lengths=[4]),
+        LoDTensor(np.ones((4, 2), "float32")),
+        LoDTensor.trusted(np.ones((4, 4), "float32")[:, ::2], (Level(np.array([0, 4])),)),
+        LoDTensor.trusted(np.ones((4, 2), "float32"), (Level(np.array([0, 5])),)),
+    ],
+    ids=["dtype", "kind", "width", "rank", "no LoD", "strides", "offsets"],
+)
+def test_a_tape_declines_an_array_that_its_kernels_would_misread(unfit):
+    fit = LoDTensor(np.ones((4, 2), "float32"), lengths=[4])
+    replay = Tapes(
+        CPU,
+        lambda on, batch: [ops.tanh(*batch, backend=on)],
+        [Tensor.declare("float32", [None, 2], 1)],
+    )
+    replay([fit]), replay([fit])
+    (tape,) = replay.tapes
+    assert tape.play([fit])
+    assert tape.play([unfit]) is None
+
+
+def test_an_op_of_a_plug_in_runs_every_time(monkeypatch):
+    monkeypatch.setattr("lodserve.ops.declaration._REGISTRY", dict(ops.all_ops()))
+    runs = []
+
+    @ops.op(domain="org.example")
+    def counted(x: ops.Floats) -> ops.Plan:
+        return ops.Plan(x, lambda on: runs.append(1) or on.activate(x.data, "relu"))
+
+    model, x = compose({"y": counted(Input("x", [None]))}), np.ones(3, "float32")
+    for _ in range(5):
+        counted(x), model.run({"x": x})
+    assert len(runs) == 10
