@@ -111,18 +111,20 @@ class Executor:
         joinable = batches and all(map(_can_be_split_off, outputs.values()))
         return Forecast(inputs, outputs, budget.work, budget.peak_bytes, joinable, is_complete)
 
-    def run(self, inputs: dict[str, LoDTensor], budget: Budget | None) -> list[LoDTensor]:
+    def run(self, inputs: dict[str, LoDTensor], budget: Budget | None) -> dict[str, LoDTensor]:
         """The outputs, in order, for inputs that are checked and on the back end."""
+        values: dict[str, LoDTensor]
         if budget:
-            values: dict[str, LoDTensor] = {**self._weights, **inputs}
+            values = {**self._weights, **inputs}
             run_steps(self._steps, values, self._backend, budget)
         else:
             values = {**self._constant_outputs, **inputs}
             for reads, writes, spent, run in self._stages:
-                values.update(zip(writes, run([*map(values.__getitem__, reads)])))  # noqa: B905
+                for place, result in enumerate(run([values[name] for name in reads])):
+                    values[writes[place]] = result
                 for name in spent:
                     del values[name]
-        return [*map(values.__getitem__, self._outputs)]
+        return {name: values[name] for name in self._outputs}
 
     @cached_property
     def _stages(self) -> list[_Stage]:

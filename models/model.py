@@ -60,18 +60,20 @@ class Model:
         limits: Limits | None = None,
     ) -> dict[str, LoDTensor]:
         """Compute `outputs` (by default all) from LoDTensors, or arrays where no LoD is needed."""
-        names = self._output_names(outputs)
+        names = self.graph.outputs if outputs is None else self._output_names(outputs)
         tensors = self._check_inputs(inputs)
         budget = None
         if limits:
             budget = Budget(limits)
             budget.admit(tensors.values())
         executor, backend = self._executor_for(names)[0], self.backend
-        on_host = {type(tensor.data) for tensor in tensors.values()} <= {np.ndarray}
-        if backend_for(backend, on_host).on_host:
-            return dict(zip(names, executor.run(tensors, budget), strict=True))
-        placed = dict(zip(tensors, backend.upload(list(tensors.values())), strict=True))
-        results = executor.run(placed, budget)
+        on_host = True
+        for tensor in tensors.values():
+            on_host = on_host and type(tensor.data) is np.ndarray
+        if backend.on_host and on_host:
+            return executor.run(tensors, budget)
+        uploaded = backend_for(backend, on_host).upload(list(tensors.values()))
+        results = [*executor.run(dict(zip(tensors, uploaded, strict=True)), budget).values()]
         return dict(zip(names, backend.download(results) if on_host else results, strict=True))
 
     def forecast(

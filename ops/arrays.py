@@ -19,6 +19,7 @@ INTEGERS: frozenset[DType] = frozenset({INT32, INT64})
 DTYPES = FLOATS | INTEGERS
 MAX_RANK = 16
 
+_BY_NAME = {each.name: each for each in (FLOAT32, FLOAT64, INT32, INT64)}
 _DLPACK_ON_GPU = (2, 13)  # kDLCUDA and kDLCUDAManaged
 
 
@@ -45,11 +46,12 @@ class StandIn:
 
 def as_dtype(dtype: DTypeLike) -> DType:
     """One of the four dtypes, from its name or from anything that NumPy takes for it."""
-    names = {each.name: each for each in sorted(DTYPES, key=str)}
+    if isinstance(dtype, np.dtype) and dtype in DTYPES:  # its name takes microseconds to make
+        return dtype
     name = dtype if isinstance(dtype, str) else np.dtype(dtype).name
-    if name not in names:
-        raise InputError(unknown("dtype", name, names), "dtype")
-    return names[name]
+    if name not in _BY_NAME:
+        raise InputError(unknown("dtype", name, _BY_NAME), "dtype")
+    return _BY_NAME[name]
 
 
 def is_fit(value: Any) -> TypeGuard[Array]:
@@ -78,7 +80,7 @@ def as_array(value: Any, dtype: DTypeLike | None = None) -> Array:
     array = convert(array, target)
     if on_gpu:
         return array if array.flags.c_contiguous else array.copy(order="C")
-    return np.require(array, requirements=["C", "A"])
+    return array if is_fit(array) else array.copy(order="C")
 
 
 def _is_on_gpu(value: Any) -> bool:

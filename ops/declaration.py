@@ -4,7 +4,6 @@ import functools
 import inspect
 from collections import namedtuple
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from .tensor import LoDTensor, Tensor
 
 DOMAIN = "ai.lodserve"
 
+_MOST_SHORTCUTS = 256
 _REGISTRY: dict[str, "Op"] = {}
 
 
@@ -80,26 +80,33 @@ class Op:
         )
         # Only our own ops are known to do nothing but call primitives.
         self.may_be_replayed = rule.__module__.startswith(f"{__package__}.families.")
-        self._first_fixed_axes = [0 if slot.holds.is_weight else 1 for slot in self.inputs]
-        self._shortcut_for = functools.lru_cache(256, typed=True)(partial(_Shortcut, self))
+        self._weight_places = {n for n, slot in enumerate(self.inputs) if slot.holds.is_weight}
+        self._shortcuts: dict[Hashable, _Shortcut] = {}
 
     def __call__(self, *tensors: Any, backend: str | Backend | None = None, **named: Any) -> Any:
-        given: list[LoDTensor] = []
-        kinds: list[Hashable] = []
-        for tensor, first_fixed_axis in zip(tensors, self._first_fixed_axes):  # noqa: B905
+        given: tuple[LoDTensor, ...] = ()
+        kinds: tuple[Hashable, ...] = ()
+        for tensor in tensors:
             if type(tensor) is not LoDTensor:
-                if not is_fit(tensor) or not tensor.ndim:
-                    break
+                if not is_fit(tensor):
+                    return self._call(tensors, backend, named)
                 tensor = LoDTensor.trusted(tensor)
-            elif type(tensor.data) is not np.ndarray or not tensor.shape:
-                break
-            given.append(tensor)
-            kinds += tensor.dtype, tensor.shape[first_fixed_axis:], len(tensor.levels)
-        if len(given) < len(tensors):
-            return self._call(tensors, backend, named)
+            if type(tensor.data) is not np.ndarray or not (shape := tensor.shape):
+                return self._call(tensors, backend, named)
+            fixed = shape if len(given) in self._weight_places else shape[1:]
+            kinds += tensor.dtype, fixed, len(tensor.levels)
+            given += (tensor,)
+        # The types tell 1 from 1.0 and True, which are equal keys but not equally valid attrs.
+        key = backend_for(backend), kinds, *named.items(), *map(type, named.values())
         try:
-            shortcut = self._shortcut_for(backend_for(backend), *kinds, **named)
-        except TypeError:  # an attr is a list, which cannot be a key; or an input came by name
+            shortcut = self._shortcuts[key]
+        except KeyError:
+            if not named.keys().isdisjoint(self._input_names):  # a tensor must not stay as a key
+                return self._call(tensors, backend, named)
+            if len(self._shortcuts) >= _MOST_SHORTCUTS:
+                self._shortcuts.clear()
+            shortcut = self._shortcuts[key] = _Shortcut(self, key[0], named)
+        except TypeError:  # a list cannot be a key
             return self._call(tensors, backend, named)
         results = shortcut.run(given)
         return results[0] if len(results) == 1 else shortcut.result_type(*results)
@@ -233,9 +240,7 @@ class Op:
 class _Shortcut:
     """Calls of an op with one set of attrs, on tensors that differ in their rows alone."""
 
-    def __init__(self, op: Op, backend: Backend, /, *_: Hashable, **attrs: Any) -> None:
-        if not attrs.keys().isdisjoint(slot.name for slot in op.inputs):
-            raise TypeError("a tensor must not be kept as a key")
+    def __init__(self, op: Op, backend: Backend, attrs: Attrs) -> None:
         self._op, self._backend, self._attrs = op, backend, attrs
         self.result_type: Callable[..., Any] = tuple
         self.run: Replay = self._run_first
@@ -245,8 +250,12 @@ class _Shortcut:
         results = self._routine(backend, tensors)
         if op.may_be_replayed:
             inputs = [
-                Tensor.declare(each.dtype, (None,) * axis + each.shape[axis:], each.lod_level)
-                for each, axis in zip(tensors, op._first_fixed_axes, strict=False)
+                Tensor.declare(
+                    each.dtype,
+                    each.shape if place in op._weight_places else (None, *each.shape[1:]),
+                    each.lod_level,
+                )
+                for place, each in enumerate(tensors)
             ]
             self.run = backend.replay(self._routine, inputs)
         return results

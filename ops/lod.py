@@ -1,6 +1,7 @@
 """A LoD (level of detail): the offsets that divide a flat array into sequences."""
 
 from collections.abc import Hashable, Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -99,8 +100,9 @@ def join_levels(lods: Sequence[Levels]) -> Levels:
 
 def parse_lod(lod: Any, rows: int) -> Levels:
     """Check offsets, outermost level first, against a tensor of `rows` rows."""
-    if type(lod) is list and len(lod) == 1 and _are_few_sound_offsets(lod[0], rows):
-        return (Level(np.array(lod[0], INT64)),)
+    few = _one_short_level(lod)
+    if len(few) > 1 and few[0] == 0 and few[-1] == rows and sorted(few) == few:
+        return (Level(np.array(few, INT64)),)
     levels = _integer_levels(lod, "lod")
     for depth, offsets in enumerate(levels):
         items = rows if depth == len(levels) - 1 else max(len(levels[depth + 1]) - 1, 0)
@@ -117,6 +119,9 @@ def parse_lod(lod: Any, rows: int) -> Levels:
 
 def parse_lengths(lengths: Any, rows: int) -> Levels:
     """Check sequence lengths, outermost level first, against a tensor of `rows` rows."""
+    few = _one_short_level(lengths)
+    if few and min(few) >= 0 and sum(few) == rows:
+        return (Level(np.array([0, *accumulate(few)], INT64)),)
     levels = _integer_levels(lengths, "lengths")
     parsed = []
     for depth, sizes in enumerate(levels):
@@ -138,16 +143,15 @@ def parse_lengths(lengths: Any, rows: int) -> Levels:
     return tuple(parsed)
 
 
-def _are_few_sound_offsets(offsets: Any, rows: int) -> bool:
-    """Passes the commonest LoD in a fifth of the time that NumPy takes to get going."""
-    if type(offsets) is np.ndarray and offsets.dtype is INT64 and offsets.ndim == 1:
-        numbers = offsets.tolist() if len(offsets) < 100 else []
-    elif type(offsets) is list and len(offsets) < 100 and {*map(type, offsets)} == {int}:
-        numbers = offsets
-    else:
-        return False
+def _one_short_level(levels: Any) -> list[int]:
+    """The commonest LoD, which Python checks before NumPy gets going; else an empty list."""
+    level = levels
+    if type(levels) is list and len(levels) == 1 and type(levels[0]) is not int:
+        level = levels[0]
+    if type(level) is np.ndarray and level.dtype is INT64 and level.ndim == 1 and level.size < 100:
+        return level.tolist()  # type: ignore[no-any-return]
     return (
-        len(numbers) > 1 and numbers[0] == 0 and numbers[-1] == rows and sorted(numbers) == numbers
+        level if type(level) is list and len(level) < 100 and {*map(type, level)} == {int} else []
     )
 
 

@@ -53,7 +53,7 @@ class CpuBackend(Backend):
     def replay(self, routine: Routine, inputs: Sequence[Tensor]) -> Replay:
         from .tapes import Tapes
 
-        return Tapes(self, routine, inputs)
+        return Tapes(self, routine, inputs).run
 
     def pack(self, weight: Tensor, start: int = 0, shape: tuple[int, int] | None = None) -> Matrix:
         return weight.derive(

@@ -26,7 +26,7 @@ class Tapes:
         self._recordings_left: int | None = None  # a call that comes only once is not worth one
         self.tapes: list[Tape] = []
 
-    def __call__(self, tensors: Sequence[LoDTensor]) -> list[LoDTensor]:
+    def run(self, tensors: Sequence[LoDTensor]) -> list[LoDTensor]:
         for tape in self.tapes:
             if (results := tape.play(tensors)) is not None:
                 return results or self._routine(self._backend, tensors)

@@ -80,7 +80,9 @@ def test_every_op_gives_the_same_bits_and_errors_from_a_tape(op_name):
                 for t, free in zip(first, varies, strict=True)
             ]
             played += times == 3 and any(tape.play(batch) for tape in replay.tapes)
-            assert outcome(replay, batch) == outcome(lambda b, r=routine: r(CPU, b), batch), seed
+            assert outcome(replay.run, batch) == outcome(lambda b, r=routine: r(CPU, b), batch), (
+                seed
+            )
     assert played or op_name not in MUST_BE_TAPED.split()
 
 
@@ -198,7 +200,7 @@ def test_a_tape_declines_an_array_that_its_kernels_would_misread(unfit):
         lambda on, batch: [ops.tanh(*batch, backend=on)],
         [Tensor.declare("float32", [None, 2], 1)],
     )
-    replay([fit]), replay([fit])
+    replay.run([fit]), replay.run([fit])
     (tape,) = replay.tapes
     assert tape.play([fit])
     assert tape.play([unfit]) is None
