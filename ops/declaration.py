@@ -80,7 +80,8 @@ class Op:
         )
         # Only our own ops are known to do nothing but call primitives.
         self.may_be_replayed = rule.__module__.startswith(f"{__package__}.families.")
-        self._weight_places = {n for n, slot in enumerate(self.inputs) if slot.holds.is_weight}
+        self.weight_names = {slot.name for slot in self.inputs if slot.holds.is_weight}
+        self._weight_places = {*map(self._input_names.index, self.weight_names)}
         self._shortcuts: dict[Hashable, _Shortcut] = {}
 
     def __call__(self, *tensors: Any, backend: str | Backend | None = None, **named: Any) -> Any:
@@ -105,7 +106,7 @@ class Op:
                 return self._call(tensors, backend, named)
             if len(self._shortcuts) >= _MOST_SHORTCUTS:
                 self._shortcuts.clear()
-            shortcut = self._shortcuts[key] = _Shortcut(self, key[0], named)
+            shortcut = self._shortcuts[key] = _Shortcut(self, backend_for(backend), named)
         except TypeError:  # a list cannot be a key
             return self._call(tensors, backend, named)
         results = shortcut.run(given)
@@ -198,6 +199,17 @@ class Op:
         given = tensors_in(self.inputs, arguments)
         return plan.apart and joined == {slot.name for slot, _ in given if not slot.holds.is_weight}
 
+    def any_batch_like(self, inputs: Mapping[str, LoDTensor]) -> list[Tensor]:
+        """The inputs as they would be declared for a model, with free rows but in the weights."""
+        return [
+            Tensor.declare(
+                each.dtype,
+                each.shape if name in self.weight_names else each.shape and (None, *each.shape[1:]),
+                each.lod_level,
+            )
+            for name, each in inputs.items()
+        ]
+
     def bind(
         self,
         inputs: Mapping[str, Any],
@@ -249,14 +261,7 @@ class _Shortcut:
         op, backend = self._op, self._backend
         results = self._routine(backend, tensors)
         if op.may_be_replayed:
-            inputs = [
-                Tensor.declare(
-                    each.dtype,
-                    each.shape if place in op._weight_places else (None, *each.shape[1:]),
-                    each.lod_level,
-                )
-                for place, each in enumerate(tensors)
-            ]
+            inputs = op.any_batch_like(dict(zip(op._input_names, tensors, strict=False)))
             self.run = backend.replay(self._routine, inputs)
         return results
 
@@ -303,13 +308,34 @@ class Call:
         return {slot.name: argument for slot, argument in pairs if argument is not None}
 
     def run(self, backend: str | Backend | None = None) -> dict[str, LoDTensor]:
-        op = self.op
-        first_only = tuple(self.outputs) == op.outputs[:1]
-        results = op._run(self.arguments, self.attrs, self.plan, backend_for(backend), first_only)
-        if first_only:
-            return {op.outputs[0]: results[0]}
-        produced = dict(zip(op.select_outputs(self.plan, None), results, strict=False))
-        return {name: produced[name] for name in self.outputs}
+        chosen = backend_for(backend)
+        return _named_results(
+            self.op, self.arguments, self.attrs, self.plan, (*self.outputs,), chosen
+        )
+
+    def replay(self, backend: Backend, names: Sequence[str]) -> Replay | None:
+        """This call for other batches of the inputs `names`, if the back end can replay it."""
+        op, attrs, outputs, inputs = self.op, self.attrs, (*self.outputs,), self.inputs
+
+        def routine(on: Backend, tensors: Sequence[LoDTensor]) -> list[LoDTensor]:
+            arguments = op.arguments_from(dict(zip(names, tensors, strict=True)))
+            plan = op.plan(arguments, attrs)
+            return [*_named_results(op, arguments, attrs, plan, outputs, on).values()]
+
+        declared = op.any_batch_like({name: inputs[name] for name in names})
+        can_replay = op.may_be_replayed and backend.can_replay(routine, declared)
+        return backend.replay(routine, declared) if can_replay else None
+
+
+def _named_results(
+    op: Op, arguments: list[Argument], attrs: Attrs, plan: Plan, names: tuple[str, ...], on: Backend
+) -> dict[str, LoDTensor]:
+    first_only = names == op.outputs[:1]
+    results = op._run(arguments, attrs, plan, on, first_only)
+    if first_only:
+        return {names[0]: results[0]}
+    produced = dict(zip(op.select_outputs(plan, None), results, strict=False))
+    return {name: produced[name] for name in names}
 
 
 def op(

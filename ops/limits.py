@@ -1,12 +1,12 @@
 """Bounds on memory and work, applied to a plan before anything is allocated."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from .errors import LimitError
 from .plan import Plan
-from .sizes import all_known
+from .sizes import FREE
 from .tensor import Tensor
 
 # Moving one number through memory takes about as long as this many multiply-adds in a product.
@@ -32,7 +32,9 @@ class Budget:
 
     def admit(self, inputs: Iterable[Tensor]) -> None:
         """Refuse an input such as shape [10**12, 0], which holds nothing but costs a step a row."""
-        self.admit_sizes("an input", [tensor for tensor in inputs if 0 in tensor.shape])
+        for tensor in inputs:
+            if 0 in tensor.shape:
+                self._check_bytes(footprint(tensor), "an input")
 
     def admit_sizes(self, name: str, tensors: Iterable[Tensor]) -> None:
         """Refuse any tensor that is over the limit by itself, and count nothing."""
@@ -40,19 +42,21 @@ class Budget:
             self._check_bytes(footprint(tensor), name)
 
     def charge(
-        self, name: str, plan: Plan, inputs: Iterable[Tensor], outputs: Iterable[Tensor]
+        self, name: str, plan: Plan, inputs: Sequence[Tensor], outputs: Iterable[Tensor]
     ) -> None:
         """Count the op `name`. Sizes that depend on values count only once they are known."""
-        numbers, sized = 0, True
+        numbers = 0
         for tensor in inputs:
-            numbers += _extent(tensor)
-            sized = sized and tensor.is_sized
+            if tensor is not plan.table:
+                numbers += _extent(tensor)
         for tensor in outputs:
             numbers += (extent := _extent(tensor))
             self.live_bytes += extent * tensor.dtype.itemsize
         self._check_bytes(self.live_bytes, name)
         self.peak_bytes = max(self.peak_bytes, self.live_bytes)
-        self.work += numbers * WORK_PER_NUMBER + (plan.work() if plan.work and sized else 0)
+        self.work += numbers * WORK_PER_NUMBER
+        if plan.work and all(tensor.is_sized for tensor in inputs):
+            self.work += plan.work()
         if self.work > self._limits.max_work:
             raise LimitError(
                 f"{name} brings the work to {self.work:,} multiply-adds, over the limit of "
@@ -79,7 +83,6 @@ def footprint(tensor: Tensor) -> int:
 
 def _extent(tensor: Tensor) -> int:
     """The numbers in a tensor, with an empty axis counted as 1: its other axes still cost."""
-    shape = tensor.shape
-    if not all_known(shape):
+    if (size := math.prod(tensor.shape)) is FREE:
         return 0
-    return math.prod(shape) or math.prod(size or 1 for size in shape)
+    return size or math.prod(each or 1 for each in tensor.shape)

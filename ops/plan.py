@@ -35,6 +35,7 @@ class Plan:
         run_first: A cheaper `run` for a caller who wants only the first output.
         prepare: Packs weights when a model loads, if they are constants.
         work: The multiply-adds needed beyond reading the inputs and writing the outputs.
+        table: An input of which only the rows that go into the output are read.
     """
 
     outputs: Tensor | tuple[Tensor | None, ...]
@@ -44,6 +45,7 @@ class Plan:
     run_first: Callable[["Backend"], Any] | None = None
     prepare: Callable[["Backend"], object] | None = None
     work: Callable[[], int] | None = None
+    table: Tensor | None = None
 
     @property
     def results(self) -> tuple[Tensor | None, ...]:

@@ -1,5 +1,6 @@
 """Sizes that may be unknown, so that one rule serves real and symbolic tensors alike."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any, Final, Self
 
@@ -36,7 +37,7 @@ Shape = tuple[int, ...]
 
 
 def all_known(shape: Iterable[int]) -> bool:
-    return not any(size is FREE for size in shape)
+    return math.prod(shape) is not FREE
 
 
 def may_equal(size: int, other: int) -> bool:

@@ -56,7 +56,8 @@ def create_app(
         app.include_router(router)
     app.openapi = functools.cache(lambda: build_openapi(app, service.settings))  # type: ignore[method-assign]
     direct = [route for route in _ROUTES if route.endpoint in _DIRECT]
-    app.add_middleware(Gateway, service=service, direct=direct)
+    app.state.gateway = Gateway(service, direct)
+    app.add_middleware(app.state.gateway.around)
     if service.settings.cors_origin:
         app.add_middleware(
             CORSMiddleware,

@@ -6,10 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..models.model import Model
-from ..ops.declaration import Call
 from ..ops.limits import Limits
 from ..ops.lod import Level, join_levels
-from ..ops.reference import Backend
 from ..ops.tensor import LoDTensor
 from .estimates import Estimator, outermost_count
 
@@ -33,17 +31,6 @@ class Job:
 
     def run(self, limits: Limits) -> Tensors:
         raise NotImplementedError
-
-
-class OpJob(Job):
-    __slots__ = ("backend", "call")
-
-    def __init__(self, call: Call, backend: Backend) -> None:
-        super().__init__(call.work, call.peak_bytes)
-        self.call, self.backend = call, backend
-
-    def run(self, limits: Limits) -> Tensors:
-        return self.call.run(self.backend)
 
 
 class ModelJob(Job):

@@ -1,54 +1,95 @@
 """One client's connection: uvicorn's, with what it lacks for clients that are not well behaved."""
 
 import asyncio
-from typing import Any
 
 import httptools
 import orjson
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
-from .exchange import HOLD_WRITE_KEY, WHOLE_BODY_KEY
+from .direct import MOST_BYTES, Line, WholeRequest, WholeRequestParser
+from .gateway import Gateway, Target
 
 MAX_HEAD_BYTES = 1 << 16
 
 _LAST_CALL_SECONDS = 1
-
-
-class _JoiningTransport:
-    """Can send two writes as one. Uvicorn writes a reply's head and its body apart, and each
-    write costs about as much as a small inference."""
-
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport = transport
-        self._holding, self._held = False, b""
-        self.close, self.is_closing = transport.close, transport.is_closing
-
-    def hold_next_write(self) -> None:
-        self._holding = True
-
-    def write(self, data: bytes) -> None:
-        if self._holding:
-            self._holding, self._held = False, data
-        else:
-            self._transport.write(self._held + data)
-            self._held = b""
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._transport, name)
+_BODY_FOLLOWS_SECONDS = 0.005  # many clients write a request's head and its body apart
 
 
 class Connection(HttpToolsProtocol):
-    """Bounds a request's head, declines upgrades, refuses in our format, and closes gently."""
+    """Bounds a request's head, declines upgrades, refuses in our format, and closes gently.
+
+    A small inference request that arrives whole goes straight to the gateway, on a `Line`.
+    """
 
     _head_bytes = 0
-    _closing = False
+    _closing = _mid_request = _was_asked = False
+    _line: Line | None = None
+    _unread = b""
+    _waiting: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self.transport = self._joining = _JoiningTransport(transport)  # type: ignore[assignment]
+        self._gateway: Gateway = self.config.app.state.gateway  # type: ignore[union-attr]
+        self._whole = WholeRequestParser()
         self._close_unless_asked(self.timeout_keep_alive)
 
+    def connection_lost(self, error: Exception | None) -> None:
+        super().connection_lost(error)
+        self._stop_waiting()
+        if self._line:
+            self._line.hang_up()
+
     def data_received(self, data: bytes) -> None:
+        if self._line:
+            self._unread += data
+            self.flow.pause_reading()
+            return
+        if has_waited := self._waiting is not None:
+            data = self._stop_waiting() + data
+        is_busy = self._mid_request or (self.cycle and not self.cycle.response_complete)
+        is_held_up = is_busy or self._closing or self.flow.write_paused
+        if is_held_up or len(data) > MOST_BYTES or not data.startswith(b"POST /v"):
+            self._feed_uvicorn(data)
+        elif (request := self._whole.parse(data)) and (to := self._gateway.target(request.url)):
+            self._line, self._was_asked = Line(self.transport, self.flow, self.server_state), True
+            self._task = self.loop.create_task(self._answer(request, to, self._line))
+            self.tasks.add(self._task)
+        elif request is None and self._whole.may_follow and not has_waited:
+            self._unread, self._was_asked = data, True
+            self._waiting = self.loop.call_later(
+                _BODY_FOLLOWS_SECONDS, lambda: self._feed_uvicorn(self._stop_waiting())
+            )
+        else:
+            self._feed_uvicorn(data)
+
+    async def _answer(self, request: WholeRequest, target: Target, line: Line) -> None:
+        try:
+            await self._gateway.answer(request, target, line)
+        finally:
+            self.tasks.discard(self._task)
+            self._line = None
+            if line.is_last or not line.is_done:
+                self.transport.close()
+            elif self._unread and not self.transport.is_closing():
+                pipelined, self._unread = self._unread, b""
+                self.flow.resume_reading()
+                self.data_received(pipelined)
+
+    def _stop_waiting(self) -> bytes:
+        if self._waiting:
+            self._waiting.cancel()
+        unread, self._unread, self._waiting = self._unread, b"", None
+        return unread
+
+    def on_message_begin(self) -> None:
+        self._mid_request = True
+        super().on_message_begin()
+
+    def on_message_complete(self) -> None:
+        self._mid_request = False
+        super().on_message_complete()
+
+    def _feed_uvicorn(self, data: bytes) -> None:
         try:
             self.parser.feed_data(data)
         except httptools.HttpParserError as error:
@@ -60,8 +101,6 @@ class Connection(HttpToolsProtocol):
         if (cycle := self.cycle) and not cycle.response_complete:
             # Only a whole head stops the clock that closes an idle connection.
             self._unset_keepalive_if_required()
-            cycle.scope[WHOLE_BODY_KEY] = not cycle.more_body  # type: ignore[literal-required]
-            cycle.scope[HOLD_WRITE_KEY] = self._joining.hold_next_write  # type: ignore[literal-required]
             if self._closing:
                 self.shutdown()
         if not self.scope or "method" in self.scope:
@@ -74,16 +113,26 @@ class Connection(HttpToolsProtocol):
     def shutdown(self) -> None:
         """Make the next reply the last. Uvicorn would hang up on a request that is on its way."""
         self._closing, self.timeout_keep_alive = True, _LAST_CALL_SECONDS
-        if not self.cycle or self.cycle.response_complete:
+        if self._line:
+            self._line.is_last = True
+        elif not self.cycle or self.cycle.response_complete:
             self._close_unless_asked(_LAST_CALL_SECONDS)
         elif not self.cycle.response_started:
             self.cycle.keep_alive = False
 
     def timeout_keep_alive_handler(self) -> None:
         # Timers run before sockets are read, so on a busy loop a request may be waiting unseen.
-        self.timeout_keep_alive_task = self.loop.call_later(0.01, self.transport.close)
+        self.timeout_keep_alive_task = self.loop.call_later(0.01, self._close_if_idle)
+
+    def _close_if_idle(self) -> None:
+        # A request on a line leaves the clock running, since setting it again takes time.
+        if self._was_asked or self._line:
+            self._close_unless_asked(self.timeout_keep_alive)
+        else:
+            self.transport.close()
 
     def _close_unless_asked(self, seconds: float) -> None:
+        self._was_asked = False
         self._unset_keepalive_if_required()
         self.timeout_keep_alive_task = self.loop.call_later(
             seconds, self.timeout_keep_alive_handler
@@ -102,7 +151,7 @@ class Connection(HttpToolsProtocol):
         lines = [b"%b: %b\r\n" % header for header in self.headers if header[0] != b"upgrade"]
         head = b"%b %b HTTP/%b\r\n%b\r\n" % (method, self.url, version, b"".join(lines))
         self.parser = httptools.HttpRequestParser(self)
-        self.data_received(head + rest)
+        self._feed_uvicorn(head + rest)
 
     def _refuse(self, status: int, problem: str) -> None:
         body = orjson.dumps({"error": problem})

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from ..ops.errors import LimitError
 from ..ops.limits import Limits
 from ..ops.reference import Backend
-from .batching import Job, Outcomes, Tensors, run_batch
+from .batching import Job, ModelJob, Outcomes, Tensors, run_batch
 from .errors import Departed
 from .metrics import Metrics
 from .settings import Settings
@@ -69,7 +69,19 @@ class Engine:
         self._short = _Lane("short", capped(_SHORT_WORK))
         self._long = _Lane("long", settings.limits)
         self._helpers = ThreadPoolExecutor(2, "lodserve-codec")
+        self._turn_ends: float | None = None
         self._sweep: asyncio.TimerHandle | None = None
+
+    def run_at_once(self, job: Job) -> Tensors | None:
+        """The outputs of a tiny op, if nothing waits and this turn of the loop has time for it."""
+        if type(job) is ModelJob or job.work > self._inline.max_work or self._tiny.busy:
+            return None
+        if self._turn_ends is None:
+            self._turn_ends = time.perf_counter() + _TURN_SECONDS
+            asyncio.get_running_loop().call_soon(setattr, self, "_turn_ends", None)
+        elif time.perf_counter() > self._turn_ends:
+            return None
+        return job.run(self._inline)
 
     async def run(self, job: Job, departure: Callable[[], Awaitable[Any]]) -> Tensors:
         """The job's outputs. If `departure` returns while the job waits, it is dropped."""

@@ -22,8 +22,6 @@ Result = TypeVar("Result")
 Headers = Iterable[tuple[bytes, bytes]]
 
 SCOPE_KEY = "lodserve.exchange"
-WHOLE_BODY_KEY = "lodserve.whole_body"  # true if the body has arrived, so that it needs no timer
-HOLD_WRITE_KEY = "lodserve.hold_write"  # a function that makes the next write wait for another
 
 _INLINE_BODY_BYTES = 1 << 17  # decoding this much takes about as long as a few hops to a thread
 _CHUNK_BYTES = 1 << 18
@@ -36,37 +34,44 @@ class Exchange:
     __slots__ = (
         "_held",
         "_queued",
-        "_receive",
         "_uploading",
+        "_whole_body",
         "headers",
+        "receive",
         "scope",
         "service",
         "target",
     )
 
-    def __init__(self, service: Service, scope: Scope, receive: Receive) -> None:
-        self.service, self.scope, self._receive = service, scope, receive
-        self.headers: dict[bytes, bytes] = dict(scope["headers"])
+    def __init__(
+        self,
+        service: Service,
+        scope: Scope,
+        receive: Receive,
+        headers: dict[bytes, bytes],
+        whole_body: bytes | None = None,
+    ) -> None:
+        self.service, self.scope, self.receive, self.headers = service, scope, receive, headers
         self.target = ""
         self._held = 0
         self._queued = False
-        self._uploading = not scope.get(WHOLE_BODY_KEY)
+        self._whole_body, self._uploading = whole_body, whole_body is None
 
     async def body(self) -> Text:
         """The whole body, inflated. From here on the request counts as queued."""
         service, headers = self.service, self.headers
         service.check_queue()
-        declared = int(headers.get(b"content-length", 0))
-        self._check_size(declared)
-        if self._uploading:
+        body: Text | None = self._whole_body
+        if body is None:
+            self._check_size(declared := int(headers.get(b"content-length", 0)))
             service.check_room(declared, 0)
             body = await self._receive_in_time()
             service.check_queue()
         else:
-            body = await self._receive_all()
+            self._check_size(len(body))
+            self.hold(len(body))
         self._queued = True
         service.queue_length += 1
-        service.metrics.queue.set(service.queue_length)
         if (encoding := headers.get(b"content-encoding")) and body:
             return await self._inflate(body, encoding.decode("latin-1").lower())
         return body
@@ -78,12 +83,15 @@ class Exchange:
             return read(body)
         # Numbers take up to four times the room that their text does.
         self.hold(min(4 * len(body), 8 * self.service.settings.max_numbers))
+        self.service.show_queue()
         return await self.service.engine.offload(read, body)
 
     async def compute(self, job: Job) -> Tensors:
         self.hold(job.peak_bytes)
-        # Once the body is in, the only message that can come is that the client has gone.
-        outputs = await self.service.engine.run(job, self._receive)
+        if (outputs := self.service.engine.run_at_once(job)) is None:
+            self.service.show_queue()
+            # Once the body is in, the only message that can come is that the client has gone.
+            outputs = await self.service.engine.run(job, self.receive)
         # Sizes that depend on values were not foretold.
         if (size := sum([tensor.data.nbytes for tensor in outputs.values()])) > job.peak_bytes:
             self.hold(size - job.peak_bytes)
@@ -110,7 +118,7 @@ class Exchange:
         service.bytes_in_flight -= self._held
         if self._queued:
             service.queue_length -= 1
-            service.metrics.queue.set(service.queue_length)
+            service.show_queue()
 
     def is_cut_off(self) -> bool:
         """Whether the end of the reply would close the connection on a client that still sends."""
@@ -120,7 +128,7 @@ class Exchange:
     async def discard_body(self) -> None:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(self.service.settings.upload_timeout):
-                while (await self._receive()).get("more_body"):
+                while (await self.receive()).get("more_body"):
                     pass
 
     async def _receive_in_time(self) -> Text:
@@ -136,7 +144,7 @@ class Exchange:
     async def _receive_all(self) -> Text:
         body: Text = b""
         while True:
-            message = await self._receive()
+            message = await self.receive()
             if message["type"] != "http.request":
                 raise Departed("the client has gone")
             chunk: bytes = message.get("body", b"")
@@ -199,8 +207,9 @@ class Reply(Response):
         self.status_code, self.background = status, None
         self.raw_headers = [(b"content-type", content_type), *headers]
         self._pieces = iter(pieces)
-        self._first, self._more = _next_chunk(self._pieces)
-        if (length := length if self._more else len(self._first)) is not None:
+        self.first_chunk, more = _next_chunk(self._pieces)
+        self.is_whole = not more
+        if (length := length if more else len(self.first_chunk)) is not None:
             self.raw_headers.append((b"content-length", b"%d" % length))
 
     @classmethod
@@ -208,10 +217,10 @@ class Reply(Response):
         return cls([orjson.dumps(content)], headers=headers, status=status)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        status, chunk, more = self.status_code, self._first, self._more
-        exchange: Exchange = scope[SCOPE_KEY]
-        if chunk and not more and scope["method"] == "POST" and HOLD_WRITE_KEY in scope:
-            scope[HOLD_WRITE_KEY]()
+        await self.send(scope[SCOPE_KEY], send)
+
+    async def send(self, exchange: Exchange, send: Send) -> None:
+        status, chunk, more = self.status_code, self.first_chunk, not self.is_whole
         await send({"type": "http.response.start", "status": status, "headers": self.raw_headers})
         if status != 200 and exchange.is_cut_off():
             # A client such as urllib reads only once it has sent all, and would see a broken pipe.
@@ -222,7 +231,8 @@ class Reply(Response):
         if not more:
             return
         patience = exchange.service.settings.upload_timeout
-        departure = asyncio.ensure_future(_departure(receive))
+        departure = asyncio.ensure_future(_departure(exchange.receive))
+        exchange.service.show_queue()
         try:
             while more and not departure.done():
                 await asyncio.sleep(0)

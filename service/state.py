@@ -10,6 +10,7 @@ from .errors import Overloaded
 from .estimates import Estimator
 from .journal import Journal
 from .metrics import Metrics
+from .op_jobs import OpJobs
 from .repository import Repository
 from .settings import Settings, spell
 from .store import Store
@@ -26,9 +27,16 @@ class Service:
         self.metrics = Metrics()
         self.engine = Engine(settings, self.backend, self.metrics)
         self.estimator = Estimator(settings.limits)
+        self.op_jobs = OpJobs(self.backend, settings.limits)
         self.store = store
-        self.queue_length = 0
+        self.queue_length = self._shown_queue_length = 0
         self.bytes_in_flight = 0
+
+    def show_queue(self) -> None:
+        """Bring the metric up to date. A request that never waits cannot be seen in it anyway."""
+        if self._shown_queue_length != self.queue_length:
+            self._shown_queue_length = self.queue_length
+            self.metrics.queue.set(self.queue_length)
 
     def check_queue(self) -> None:
         if self.queue_length >= self.settings.max_queue:

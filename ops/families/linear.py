@@ -35,7 +35,7 @@ def embedding(
         rows = on.gather_rows(weight.data, _flat_ids(x), blank)
         return rows.reshape(out.shape)
 
-    return Plan(out, run, apart=x.ndim > 0)
+    return Plan(out, run, apart=x.ndim > 0, table=weight)
 
 
 @op(stands_for="embedding")
@@ -61,6 +61,7 @@ def embedding_pool(
         run,
         apart=True,
         work=lambda: 16 * x.shape[0] * weight.shape[1],
+        table=weight,
     )
 
 

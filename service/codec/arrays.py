@@ -37,12 +37,19 @@ _parser = _Parser()
 
 
 class ArrayText:
-    """The array at `start .. stop` in a request. Its syntax is checked when it is read."""
+    """The array at `start .. stop` in a request. Its syntax is checked when it is read.
 
-    __slots__ = ("source", "start", "stop")
+    `number` is its place among the arrays that were cut out, or -1 if it is not one of those.
+    """
 
-    def __init__(self, source: Source, start: int, stop: int) -> None:
-        self.source, self.start, self.stop = source, start, stop
+    __slots__ = ("number", "source", "start", "stop")
+
+    def __init__(self, source: Source, start: int, stop: int, number: int = -1) -> None:
+        self.source, self.start, self.stop, self.number = source, start, stop, number
+
+    @property
+    def text(self) -> bytes:
+        return bytes(self.source.text[self.start : self.stop])
 
     def __repr__(self) -> str:
         head = self.source.text[self.start : min(self.stop, self.start + 60)]
@@ -71,7 +78,7 @@ class ArrayText:
     def dense(self, dtype: DType) -> Array:
         """The array as a tensor, whose rows must all have one shape."""
         if self.stop - self.start <= PIECE_BYTES:
-            piece = bytes(self.source.text[self.start : self.stop])
+            piece = self.text
             numbers, skeleton = self._parse(piece, self.start, dtype), outlines.skeleton(piece)
         else:
             numbers, skeleton = self._parse_pieces(dtype)

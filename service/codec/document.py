@@ -32,44 +32,56 @@ def read_document(
 
     Without `cut_arrays` they are lists, which is quicker if none holds a tensor's numbers.
     """
-    source = Source(body if body.startswith(b'{"') else _as_utf8(body), settings)
-    text = source.text
-    parts: list[Text] = []
-    arrays: list[ArrayText] = []
-    copied = position = 0
-    while cut_arrays and (
-        found := _UP_TO_ARRAY.match(text, position, copied + source.structure_left)
-    ):
-        start = found.end()
-        position = _array_end(text, start)
-        if position > start:
-            source.spend(start - copied + 2)
-            parts += text[copied:start], b"[%d]" % len(arrays)
-            arrays.append(ArrayText(source, start, position))
-            copied = position
-    stop = len(text)
-    if stop - copied > source.structure_left:
-        source.check_nesting(text[copied : copied + PIECE_BYTES])
-        stop = _before_trailing_space(text)
-    source.spend(stop - copied)
-    parts.append(text[copied:stop])
-    if len(text) > 2 * settings.max_numbers:
-        source.check_numbers(sum(array.count_items() for array in arrays))
+    cutout = Cutout(body, settings, cut_arrays)
+    return cutout.parse(), cutout.source
 
-    def locate(position: int) -> int:
-        for number, array in enumerate(arrays):
+
+class Cutout:
+    """A request as its `arrays`, and the `frame` of text around them."""
+
+    __slots__ = ("arrays", "frame", "source")
+
+    def __init__(self, body: Text, settings: Settings, cut_arrays: bool = True) -> None:
+        source = self.source = Source(body if body.startswith(b'{"') else _as_utf8(body), settings)
+        self.arrays: list[ArrayText] = []
+        text, arrays = source.text, self.arrays
+        parts: list[Text] = []
+        copied = position = 0
+        while cut_arrays and (
+            found := _UP_TO_ARRAY.match(text, position, copied + source.structure_left)
+        ):
+            start = found.end()
+            position = _array_end(text, start)
+            if position > start:
+                source.spend(start - copied + 2)
+                parts += text[copied:start], b"[%d]" % len(arrays)
+                arrays.append(ArrayText(source, start, position, len(arrays)))
+                copied = position
+        stop = len(text)
+        if stop - copied > source.structure_left:
+            source.check_nesting(text[copied : copied + PIECE_BYTES])
+            stop = _before_trailing_space(text)
+        source.spend(stop - copied)
+        parts.append(text[copied:stop])
+        if len(text) > 2 * settings.max_numbers:
+            source.check_numbers(sum(array.count_items() for array in arrays))
+        self.frame = b"".join(parts)
+
+    def parse(self) -> dict[str, Any]:
+        _restorer.arrays = self.arrays
+        try:
+            document = self.source.parse(self.frame, self._locate, _restorer.decoder)
+        finally:
+            _restorer.arrays = []
+        if type(document) is not dict:
+            raise InputError(f"a request is a JSON object, got {quote(document)}")
+        return document
+
+    def _locate(self, position: int) -> int:
+        for array in self.arrays:
             if position > array.start:
-                position += array.stop - array.start - len(parts[2 * number + 1])
+                position += array.stop - array.start - len(f"[{array.number}]")
         return position
-
-    _restorer.arrays = arrays
-    try:
-        document = source.parse(b"".join(parts), locate, _restorer.decoder)
-    finally:
-        _restorer.arrays = []
-    if type(document) is not dict:
-        raise InputError(f"a request is a JSON object, got {quote(document)}")
-    return document, source
 
 
 def plain(value: Any) -> Any:

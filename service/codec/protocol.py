@@ -3,17 +3,17 @@
 import math
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 
-from ...ops.arrays import FLOAT32, FLOAT64, INT32, INT64, Array
+from ...ops.arrays import FLOAT32, FLOAT64, INT32, INT64, Array, DType
 from ...ops.declaration import Op
 from ...ops.errors import InputError, LodserveError, quote, unknown
 from ...ops.lod import parse_lod
-from ...ops.sizes import FREE, show
+from ...ops.sizes import FREE, Shape, show
 from ...ops.tensor import LoDTensor, Tensor
 from ..errors import Unparsable
 from ..schemas import is_array, validate
@@ -28,18 +28,50 @@ HEADER_LENGTH = b"inference-header-content-length"
 VERSION = "1"  # every model has this one
 DATATYPES = {FLOAT32: "FP32", FLOAT64: "FP64", INT32: "INT32", INT64: "INT64"}
 
+_MOST_ENVELOPES, _LONGEST_SHARED_JSON = 1024, 4096
 _OFFSETS = re.compile(r"(.+)\.lod(\d{1,2})", re.DOTALL | re.ASCII)
 # What clients send for the protocol's own use, beside an op's attrs.
 _PROTOCOL_PARAMETERS = {"binary_data_output", "content_type", "headers", "priority", "timeout"}
 
 
-@dataclass(slots=True)
+class Envelope:
+    """The JSON of a request, validated. Binary requests whose JSON is the same share one."""
+
+    def __init__(self, header: Text, settings: Settings) -> None:
+        document, self.source = read_document(header, settings, cut_arrays=b'"data"' in header)
+        self.request = validate(InferRequest, document)
+        # Set once a body has been read: its size, and each tensor's name, shape, dtype and start.
+        self.body_size = -1
+        self.layout: list[tuple[str, Shape, DType, int]] = []
+        # By the names of a model's inputs, what `_group_with_offsets` gave.
+        self.groupings: dict[tuple[str, ...], dict[str, list[str]]] = {}
+
+    @cached_property
+    def attrs(self) -> dict[str, Any]:
+        attrs = {}
+        for name, value in (self.request.parameters or {}).items():
+            if type(value) is str and value.startswith("["):  # a parameter cannot be a list
+                try:
+                    value = self.source.parse(value.encode(), lambda _: 0, PLAIN_DECODER)
+                except (Unparsable, UnicodeError):
+                    problem = f"expected a list as JSON text, got {quote(value)}"
+                    raise InputError(problem, f"parameters.{name}") from None
+            if name not in _PROTOCOL_PARAMETERS:
+                attrs[name] = value
+        return attrs
+
+
+# By a request's JSON. Validating that costs more than all else in a small binary request.
+_envelopes: dict[tuple[bytes, int], Envelope] = {}
+
+
 class Inference:
     """A request with its numbers read, but not yet matched to an op or a model."""
 
-    request: InferRequest
-    arrays: dict[str, Array]
-    source: Source
+    __slots__ = ("arrays", "envelope", "request")
+
+    def __init__(self, envelope: Envelope, arrays: dict[str, Array]) -> None:
+        self.envelope, self.request, self.arrays = envelope, envelope.request, arrays
 
     def model_inputs(self, declared: Mapping[str, Tensor]) -> dict[str, LoDTensor]:
         for name, array in self.arrays.items():
@@ -68,19 +100,6 @@ class Inference:
                 items.append(tensors.pop(f"{slot.name}.{len(items)}"))
                 tensors[slot.name] = items
         return tensors
-
-    def attrs(self) -> dict[str, Any]:
-        attrs = {}
-        for name, value in (self.request.parameters or {}).items():
-            if type(value) is str and value.startswith("["):  # a parameter cannot be a list
-                try:
-                    value = self.source.parse(value.encode(), lambda _: 0, PLAIN_DECODER)
-                except (Unparsable, UnicodeError):
-                    problem = f"expected a list as JSON text, got {quote(value)}"
-                    raise InputError(problem, f"parameters.{name}") from None
-            if name not in _PROTOCOL_PARAMETERS:
-                attrs[name] = value
-        return attrs
 
     def output_names(self, known: Collection[str]) -> list[str] | None:
         """The outputs to compute; asking for `out.lod0` is asking for `out`."""
@@ -117,18 +136,13 @@ class Inference:
         return Answer(_write_reply(head, arrays, chosen), written, binary)
 
     def _tensors(self, known: Collection[str]) -> dict[str, LoDTensor]:
-        lods: dict[str, dict[int, Array]] = {}
-        for name, array in self.arrays.items():
-            owner, depth = _owner(name, known)
-            if owner not in self.arrays:
-                raise InputError(f"{quote(name)} comes without {quote(owner)}", f"inputs.{name}")
-            levels = lods.setdefault(owner, {})
-            if depth is not None:
-                if array.dtype.kind != "i" or array.shape[1:] not in ((), (1,)):
-                    got = f"{DATATYPES[array.dtype]} {show(array.shape)}"
-                    raise InputError(f"offsets are an INT64 vector, got {got}", f"inputs.{name}")
-                levels[depth] = array.reshape(-1)
-        return {name: _with_lod(name, self.arrays[name], lod) for name, lod in lods.items()}
+        key, arrays, groupings = (*known,), self.arrays, self.envelope.groupings
+        if (grouping := groupings.get(key)) is None:
+            grouping = groupings[key] = _group_with_offsets(arrays, known)
+        tensors = {}
+        for name, levels in grouping.items():
+            tensors[name] = _with_lod(name, arrays[name], [arrays[each].ravel() for each in levels])
+        return tensors
 
 
 class Answer(NamedTuple):
@@ -146,9 +160,29 @@ def read_inference(body: Text, header_length: bytes | None, settings: Settings) 
                 f"the body; got {quote(header_length.decode('latin-1'))}"
             )
         position = int(header_length)
-    header = body if position == len(body) else body[:position]
-    document, source = read_document(header, settings, cut_arrays=b'"data"' in header)
-    request = validate(InferRequest, document)
+    if position > _LONGEST_SHARED_JSON:
+        return _read_whole(
+            Envelope(body if position == len(body) else body[:position], settings), body, position
+        )
+    header = bytes(body[:position])
+    envelope = _envelopes.get(key := (header, id(settings)))
+    if envelope and envelope.body_size == len(body):
+        arrays = {
+            name: _fit_for_kernels(np.ndarray(shape, dtype, body, start))
+            for name, shape, dtype, start in envelope.layout
+        }
+        return Inference(envelope, arrays)
+    inference = _read_whole(envelope := Envelope(header, settings), body, position)
+    if all(tensor.data is None for tensor in envelope.request.inputs):
+        if len(_envelopes) >= _MOST_ENVELOPES:
+            _envelopes.clear()
+        _envelopes[key] = envelope
+    return inference
+
+
+def _read_whole(envelope: Envelope, body: Text, position: int) -> Inference:
+    """Read and check each tensor, from the JSON or from `position` on."""
+    request, source = envelope.request, envelope.source
     arrays: dict[str, Array] = {}
     numbers = 0
     for tensor in request.inputs:
@@ -156,13 +190,15 @@ def read_inference(body: Text, header_length: bytes | None, settings: Settings) 
             if tensor.name in arrays:
                 raise InputError("this input is given twice")
             source.check_numbers(numbers := numbers + math.prod(tensor.shape))
+            envelope.layout.append((tensor.name, tuple(tensor.shape), tensor.datatype, position))
             flat, position = _read_data(tensor, body, position, source)
             arrays[tensor.name] = reshaped(flat, tuple(tensor.shape), source)
         except LodserveError as error:
             raise error.within(f"inputs.{tensor.name[:80]}") from None
     if position != len(body):
         raise Unparsable(f"{len(body) - position:,} bytes are left over after the binary tensors")
-    return Inference(request, arrays, source)
+    envelope.body_size = position
+    return Inference(envelope, arrays)
 
 
 def tensor_metadata(tensors: Mapping[str, Tensor]) -> list[TensorMetadata]:
@@ -200,9 +236,12 @@ def _read_data(tensor: InferInput, body: Text, position: int, source: Source) ->
             f"the body ends {position + size - len(body):,} bytes short of this tensor's end; is "
             "Inference-Header-Content-Length right?"
         )
-    array = np.frombuffer(body, dtype, count, position)
+    return _fit_for_kernels(np.frombuffer(body, dtype, count, position)), position + size
+
+
+def _fit_for_kernels(array: Array) -> Array:
     flags = array.flags
-    return array if flags.aligned and flags.writeable else array.copy(), position + size
+    return array if flags.aligned and flags.writeable else array.copy()
 
 
 def _refuse_extensions(parameters: Iterable[str], field: str) -> None:
@@ -218,14 +257,31 @@ def _owner(name: str, known: Collection[str]) -> tuple[str, int | None]:
     return name, None
 
 
-def _with_lod(name: str, array: Array, lod: Mapping[int, Array]) -> LoDTensor:
-    if not lod:
+def _group_with_offsets(
+    arrays: Mapping[str, Array], known: Collection[str]
+) -> dict[str, list[str]]:
+    """For each tensor, the names of the arrays that hold its levels, outermost first."""
+    lods: dict[str, dict[int, str]] = {}
+    for name, array in arrays.items():
+        owner, depth = _owner(name, known)
+        if owner not in arrays:
+            raise InputError(f"{quote(name)} comes without {quote(owner)}", f"inputs.{name}")
+        levels = lods.setdefault(owner, {})
+        if depth is not None:
+            if array.dtype.kind != "i" or array.shape[1:] not in ((), (1,)):
+                got = f"{DATATYPES[array.dtype]} {show(array.shape)}"
+                raise InputError(f"offsets are an INT64 vector, got {got}", f"inputs.{name}")
+            levels[depth] = name
+    for name, levels in lods.items():
+        if gaps := set(range(len(levels))) - levels.keys():
+            problem = f"the levels are numbered from 0, but {name}.lod{min(gaps)} is missing"
+            raise InputError(problem, f"inputs.{name}.lod{min(gaps)}")
+    return {name: [levels[depth] for depth in sorted(levels)] for name, levels in lods.items()}
+
+
+def _with_lod(name: str, array: Array, offsets: list[Array]) -> LoDTensor:
+    if not offsets:
         return LoDTensor.trusted(array)
-    try:
-        offsets = [lod[depth] for depth in range(len(lod))]
-    except KeyError as missing:
-        problem = f"the levels are numbered from 0, but {name}.lod{missing} is missing"
-        raise InputError(problem, f"inputs.{name}.lod{missing}") from None
     if not array.ndim:
         raise InputError("a tensor with a LoD needs at least one axis", f"inputs.{name}")
     try:

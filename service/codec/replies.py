@@ -1,7 +1,7 @@
 """Writes tensors as strict JSON. A large reply comes in pieces, so it is never whole in memory."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, pairwise
 from typing import Any
 
@@ -13,11 +13,31 @@ from ...ops.tensor import LoDTensor
 
 PIECE_NUMBERS = 1 << 15
 
-_DTYPE_NAMES = {dtype: dtype.name.encode() for dtype in DTYPES}
+_DTYPE_NAMES = {dtype: dtype.name for dtype in DTYPES}
 
 
-def write_outputs(outputs: Mapping[str, LoDTensor], by_sequence: bool = False) -> Iterator[bytes]:
+def write_outputs(outputs: Mapping[str, LoDTensor], by_sequence: bool = False) -> Iterable[bytes]:
     """The reply of an inference route."""
+    small: dict[str, dict[str, Any]] = {}
+    for name, tensor in () if by_sequence else outputs.items():
+        numbers = tensor.data.size + sum([level.count for level in tensor.levels])
+        if not (tensor.shape and tensor.data.size) or numbers * len(outputs) > PIECE_NUMBERS:
+            break
+        small[name] = {
+            "dtype": _DTYPE_NAMES[tensor.dtype],
+            "shape": tensor.shape,
+            "data": tensor.data,
+        }
+        if tensor.levels:
+            small[name]["lod"] = [level.offsets for level in tensor.levels]
+    if len(small) == len(outputs):
+        text = orjson.dumps({"outputs": small}, option=orjson.OPT_SERIALIZE_NUMPY)
+        if b"null" not in text:  # as it writes what is not finite
+            return [text]
+    return _write_in_pieces(outputs, by_sequence)
+
+
+def _write_in_pieces(outputs: Mapping[str, LoDTensor], by_sequence: bool) -> Iterator[bytes]:
     lead = b'{"outputs":{'
     for name, tensor in outputs.items():
         yield b"%b%b:" % (lead, orjson.dumps(name))
@@ -27,7 +47,7 @@ def write_outputs(outputs: Mapping[str, LoDTensor], by_sequence: bool = False) -
 
 
 def write_tensor(tensor: LoDTensor, by_sequence: bool = False) -> Iterator[bytes]:
-    head = b'{"dtype":"%b","shape":%b,' % (_DTYPE_NAMES[tensor.dtype], orjson.dumps(tensor.shape))
+    head = orjson.dumps({"dtype": _DTYPE_NAMES[tensor.dtype], "shape": tensor.shape})[:-1] + b","
     lod = [level.offsets for level in tensor.levels]
     if by_sequence and lod:
         yield b'%b"lod_level":%d,"sequences":' % (head, len(lod))

@@ -1,71 +1,101 @@
 """The bodies of the /v1 routes, read into tensors and graphs."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from ...models.document import parse_graph
 from ...models.graph import Graph
 from ...ops.arrays import DTYPES
-from ...ops.declaration import Call, Op
+from ...ops.declaration import Op
 from ...ops.errors import InputError, LimitError, LodserveError, quote, unknown
-from ...ops.inputs import default_dtypes
+from ...ops.inputs import InputSlot, default_dtypes
 from ...ops.tensor import LoDTensor, Tensor
 from ..schemas import ModelRequest, OpRequest, dtype_named, is_array, validate
 from ..settings import Settings
 from .arrays import ArrayText
-from .document import plain, read_document
+from .document import Cutout, plain
+from .forms import form_of
 from .source import Source, Text
 from .tensors import WrittenTensor
 
 
-def read_op_request(body: Text, op: Op, settings: Settings) -> Call:
-    document, source = read_document(body, settings)
-    request = validate(OpRequest, document)
-    written, stated, fractional = [], {}, set()
-    for slot, value in zip(op.inputs, op.arguments_from(request.inputs), strict=True):
-        if value is None:
-            continue
-        field = f"inputs.{slot.name}"
-        if slot.variadic:
-            items = enumerate(_items(value, field))
-            tensors = [WrittenTensor(item, source, f"{field}.{place}") for place, item in items]
-        else:
-            tensors = [WrittenTensor(value, source, field)]
-        written.append((slot, tensors))
-        for tensor in tensors:
-            if tensor.dtype is not None:
-                stated[slot.name] = tensor.dtype
-            elif slot.holds.dtypes == DTYPES and not tensor.all_integers():
-                fractional.add(slot.name)
-    defaults = default_dtypes(op.inputs, stated, fractional)
-    inputs: dict[str, Any] = {}
-    for slot, tensors in written:
-        read = [tensor.read(defaults[slot.name]) for tensor in tensors]
-        inputs[slot.name] = read if slot.variadic else read[0]
-    return op.bind(inputs, request.attrs or {}, request.outputs, settings.limits)
+class _OpForm:
+    def __init__(self, document: dict[str, Any], source: Source, op: Op) -> None:
+        request = validate(OpRequest, document)
+        self._op, self.attrs, self.outputs = op, request.attrs or {}, request.outputs
+        self._written: list[tuple[InputSlot, list[WrittenTensor]]] = []
+        for slot, value in zip(op.inputs, op.arguments_from(request.inputs), strict=True):
+            field = f"inputs.{slot.name}"
+            if slot.variadic and value is not None:
+                items = enumerate(_items(value, field))
+                tensors = [WrittenTensor(item, source, f"{field}.{place}") for place, item in items]
+                self._written.append((slot, tensors))
+            elif value is not None:
+                self._written.append((slot, [WrittenTensor(value, source, field)]))
+        pairs = [(slot, tensor) for slot, tensors in self._written for tensor in tensors]
+        self.tensors = [tensor for _, tensor in pairs]
+        self._stated = {slot.name: each.dtype for slot, each in pairs if each.dtype is not None}
+        self._untyped = [
+            (s.name, t) for s, t in pairs if t.dtype is None and s.holds.dtypes == DTYPES
+        ]
+        self._defaults = default_dtypes(op.inputs, self._stated, set())
+
+    def read(self, arrays: Sequence[ArrayText]) -> dict[str, Any]:
+        defaults, inputs = self._defaults, {}
+        if self._untyped:
+            fractional = {name for name, each in self._untyped if not each.all_integers(arrays)}
+            defaults = default_dtypes(self._op.inputs, self._stated, fractional)
+        for slot, tensors in self._written:
+            read = [tensor.read(defaults[slot.name], None, arrays) for tensor in tensors]
+            inputs[slot.name] = read if slot.variadic else read[0]
+        return inputs
+
+
+class _ModelForm:
+    def __init__(self, document: dict[str, Any], source: Source, known: Collection[str]) -> None:
+        request = validate(ModelRequest, document)
+        self.written, self.outputs = _written_inputs(request.inputs, known, source), request.outputs
+        self.tensors = self.written.values()
+
+
+def read_op_request(
+    body: Text, op: Op, settings: Settings
+) -> tuple[dict[str, Any], dict[str, Any], list[str] | None]:
+    """The inputs and the attrs for an op, and the outputs that are asked of it."""
+    form = form_of(cutout := Cutout(body, settings), op, _OpForm)
+    return form.read(cutout.arrays), form.attrs, form.outputs
 
 
 def read_model_request(
     body: Text, declared: Mapping[str, Tensor], settings: Settings
 ) -> tuple[dict[str, LoDTensor], list[str] | None]:
     """The inputs for a model, and the outputs that are asked of it."""
-    document, source = read_document(body, settings)
-    request = validate(ModelRequest, document)
-    return read_inputs(request.inputs, declared, source), request.outputs
+    form = form_of(cutout := Cutout(body, settings), tuple(declared), _ModelForm)
+    return _read(form.written, declared, cutout.arrays), form.outputs
 
 
 def read_inputs(
     given: Mapping[str, Any], declared: Mapping[str, Tensor], source: Source
 ) -> dict[str, LoDTensor]:
-    inputs = {}
-    for name, value in given.items():
-        field = f"inputs.{name[:80]}"
-        if name not in declared:
-            raise InputError(unknown("input", name, declared), field)
-        expected = declared[name]
-        inputs[name] = WrittenTensor(value, source, field).read(expected.dtype, expected)
-    return inputs
+    return _read(_written_inputs(given, declared, source), declared, ())
+
+
+def _written_inputs(
+    given: Mapping[str, Any], known: Collection[str], source: Source
+) -> dict[str, WrittenTensor]:
+    for name in given:
+        if name not in known:
+            raise InputError(unknown("input", name, known), f"inputs.{name[:80]}")
+    return {n: WrittenTensor(value, source, f"inputs.{n[:80]}") for n, value in given.items()}
+
+
+def _read(
+    written: Mapping[str, WrittenTensor],
+    declared: Mapping[str, Tensor],
+    arrays: Sequence[ArrayText],
+) -> dict[str, LoDTensor]:
+    return {n: each.read(declared[n].dtype, declared[n], arrays) for n, each in written.items()}
 
 
 def read_graph(document: Any, source: Source, field: str | None = "graph") -> Graph:

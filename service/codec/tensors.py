@@ -2,7 +2,11 @@
 
 import json
 import math
+import re
+from collections.abc import Sequence
 from typing import Any
+
+import orjson
 
 from ...ops.arrays import FLOAT32, INT64, Array, DType
 from ...ops.errors import InputError, LodserveError, quote
@@ -14,13 +18,18 @@ from .arrays import ArrayText
 from .source import Source
 
 _MOST_LEVELS = 16
+_SHORT_LOD_BYTES = 200
+_ONE_LEVEL = re.compile(rb"(\[)?\[(?:0|[1-9]\d{0,15})(?:, ?(?:0|[1-9]\d{0,15}))*\](?(1)\])")
 _NUMBERS_PER_EMPTY_ROW = 16  # a body so short is read on the event loop, which must not stall
 
 
 class WrittenTensor:
-    """A tensor whose fields are checked and whose numbers are not yet read."""
+    """A tensor whose fields are checked and whose numbers are not yet read.
 
-    __slots__ = ("_field", "_fields", "_is_scalar", "_numbers", "_part", "_source", "dtype")
+    Given the `arrays` of another request with the same frame, it reads that request's tensor.
+    """
+
+    __slots__ = ("_field", "_fields", "_is_scalar", "_lod", "_numbers", "_part", "_source", "dtype")
 
     def __init__(self, value: Any, source: Source, field: str) -> None:
         self._source, self._field = source, field
@@ -36,22 +45,33 @@ class WrittenTensor:
         numbers = getattr(fields, part)
         self._is_scalar = not is_array(numbers)
         self._numbers = as_text([numbers] if self._is_scalar else numbers, source)
+        self._lod = fields.lengths if fields.lod is None else fields.lod
 
-    def all_integers(self) -> bool:
-        return self._numbers.all_integers()
+    @property
+    def array_numbers(self) -> list[int]:
+        """The arrays that are read only by `read`."""
+        return [each.number for each in (self._numbers, self._lod) if type(each) is ArrayText]
 
-    def read(self, default: DType | None = None, declared: Tensor | None = None) -> LoDTensor:
+    def all_integers(self, arrays: Sequence[ArrayText] = ()) -> bool:
+        return bool(_among(arrays, self._numbers).all_integers())
+
+    def read(
+        self,
+        default: DType | None = None,
+        declared: Tensor | None = None,
+        arrays: Sequence[ArrayText] = (),
+    ) -> LoDTensor:
         """The tensor, in `default` unless it states a dtype. `declared` shapes an empty one."""
-        fields = self._fields
+        fields, numbers = self._fields, _among(arrays, self._numbers)
         dtype = default if self.dtype is None else self.dtype
         if dtype is None:
-            dtype = INT64 if self.all_integers() else FLOAT32
+            dtype = INT64 if numbers.all_integers() else FLOAT32
         lod = None
         try:
             if fields.sequences is None:
-                array = self._numbers.dense(dtype)
+                array = numbers.dense(dtype)
             else:
-                array, lod = self._numbers.sequences(dtype, fields.lod_level or 1)
+                array, lod = numbers.sequences(dtype, fields.lod_level or 1)
         except LodserveError as error:
             error.field = self._part
             raise
@@ -62,26 +82,32 @@ class WrittenTensor:
                 array = array.reshape(())
             elif declared and array.shape == (0,) and all_known(declared.shape[1:]):
                 array = array.reshape(0, *declared.shape[1:])
-            return LoDTensor.trusted(array, self._levels(array, lod))
+            return LoDTensor.trusted(array, self._levels(array, lod, _among(arrays, self._lod)))
         except LodserveError as error:
             raise error.within(self._field) from None
 
-    def _levels(self, array: Array, lod: list[Array] | None) -> Levels:
+    def _levels(self, array: Array, lod: list[Array] | None, written: Any) -> Levels:
         fields, rows = self._fields, len(array) if array.ndim else 0
         levels: Levels = ()
         if lod is not None:
             # The nesting gave these offsets, so only a `shape` can be at odds with them.
             levels = tuple(map(Level, lod)) if lod[-1][-1] == rows else parse_lod(lod, rows)
         elif fields.lod is not None:
-            levels = parse_lod(_read_levels(fields.lod, self._source, "lod"), rows)
+            levels = parse_lod(_read_levels(written, self._source, "lod"), rows)
         elif fields.lengths is not None:
-            levels = parse_lengths(_read_levels(fields.lengths, self._source, "lengths"), rows)
+            levels = parse_lengths(_read_levels(written, self._source, "lengths"), rows)
         if levels and not array.ndim:
             raise InputError("a tensor with a LoD needs at least one axis", "data")
         if fields.lod_level is not None and fields.lod_level != len(levels):
             problem = f"lod_level is {fields.lod_level}, but the tensor has {len(levels)} level(s)"
             raise InputError(problem, "lod_level")
         return levels
+
+
+def _among(arrays: Sequence[ArrayText], value: Any) -> Any:
+    """The array that stands where `value` did."""
+    is_cut_out = arrays and type(value) is ArrayText and value.number >= 0
+    return arrays[value.number] if is_cut_out else value
 
 
 def as_text(array: ArrayText | list[Any], source: Source) -> ArrayText:
@@ -121,8 +147,11 @@ def _check_combination(fields: TensorObject) -> None:
         raise InputError(problem, "lod_level")
 
 
-def _read_levels(value: Any, source: Source, field: str) -> list[Array]:
+def _read_levels(value: Any, source: Source, field: str) -> list[Any]:
     """A list of levels, or one level written bare."""
+    is_short = type(value) is ArrayText and value.stop - value.start < _SHORT_LOD_BYTES
+    if is_short and (found := _ONE_LEVEL.fullmatch(value.text)):  # quicker as a list
+        return orjson.loads(found[0]) if found[1] else [orjson.loads(found[0])]
     try:
         if not is_array(value):
             raise InputError(f"expected a list of levels, got {quote(value)}")

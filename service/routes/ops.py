@@ -4,10 +4,11 @@ from fastapi import APIRouter
 
 from ...ops.declaration import Op, all_ops
 from ...ops.errors import unknown
-from ..batching import OpJob
+from ..batching import Job
 from ..catalogue import describe_op
 from ..codec.replies import write_outputs
 from ..codec.requests import read_op_request
+from ..codec.source import Text
 from ..errors import NotFound
 from ..exchange import Current, Reply
 from ..schemas import OpDescription, OpList, OpRequest
@@ -32,8 +33,11 @@ async def run_op(exchange: Current, op: str) -> Reply:
     declared, service = _find(op), exchange.service
     exchange.target = op
     by_sequence = wants_sequences(exchange)
-    call = await exchange.decode(lambda body: read_op_request(body, declared, service.settings))
-    return Reply(write_outputs(await exchange.compute(OpJob(call, service.backend)), by_sequence))
+
+    def read(body: Text) -> Job:
+        return service.op_jobs.job(declared, *read_op_request(body, declared, service.settings))
+
+    return Reply(write_outputs(await exchange.compute(await exchange.decode(read)), by_sequence))
 
 
 def _find(name: str) -> Op:

@@ -1,6 +1,6 @@
 """/v2: the Open Inference Protocol, with its binary tensor, repository and config extensions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import chain
 from typing import Any, TypeVar
 
@@ -11,7 +11,7 @@ from ...models.model import Model
 from ...ops.arrays import Array
 from ...ops.declaration import Op, all_ops
 from ...ops.errors import InputError, quote
-from ..batching import Job, ModelJob, OpJob
+from ..batching import Job, ModelJob
 from ..codec.document import read_document
 from ..codec.protocol import HEADER_LENGTH, VERSION, Inference, read_inference, tensor_metadata
 from ..codec.replies import PIECE_NUMBERS
@@ -35,6 +35,7 @@ Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
 router = APIRouter(tags=["Open Inference Protocol"], responses=FAILURES)
 
 _OP_PREFIX = "op:"  # no model's name has a colon
+_ONE_WRITE_BYTES = 1 << 16
 _LONGEST_NUMBER = 25  # in bytes of JSON
 
 
@@ -109,8 +110,8 @@ async def infer(exchange: Current, name: str) -> Reply:
         request = read_inference(body, exchange.headers.get(HEADER_LENGTH), settings)
         outputs = request.output_names(target.outputs)
         if isinstance(target, Op):
-            call = target.bind(request.op_inputs(target), request.attrs(), outputs, settings.limits)
-            return request, OpJob(call, service.backend)
+            inputs, attrs = request.op_inputs(target), request.envelope.attrs
+            return request, service.op_jobs.job(target, inputs, attrs, outputs)
         inputs = request.model_inputs(target.inputs)
         return request, ModelJob(target, inputs, outputs, service.estimator, name)
 
@@ -177,10 +178,10 @@ async def _optional_body(exchange: Exchange, schema: type[Schema]) -> Schema:
 
 def _binary_reply(text: list[bytes], arrays: list[Array]) -> Reply:
     header_length = sum(map(len, text))
-    buffers = [array.data.cast("B") for array in arrays if array.size]
-    return Reply(
-        chain(text, in_chunks(buffers)),
-        b"application/octet-stream",
-        [(HEADER_LENGTH, b"%d" % header_length)],
-        length=header_length + sum(map(len, buffers)),
-    )
+    length = header_length + sum([array.nbytes for array in arrays])
+    if length <= _ONE_WRITE_BYTES:
+        pieces: Iterable[bytes] = [b"".join((*text, *arrays))]  # type: ignore[arg-type]
+    else:
+        pieces = chain(text, in_chunks(array.data.cast("B") for array in arrays if array.size))
+    headers = [(HEADER_LENGTH, b"%d" % header_length)]
+    return Reply(pieces, b"application/octet-stream", headers, length=length)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
+from weakref import proxy  # in a cycle, a recorder would keep a dropped model's weights
 
 import numpy as np
 
@@ -82,7 +83,7 @@ class Recorder(CpuBackend):
         self._run(rows.count_strays, INT32, ids.size, 0, ids, limit)
 
     def _allocate(self, shape: Shape, dtype: DType) -> Any:
-        return Buffer(self, Memory(math.prod(shape) * dtype.itemsize), shape, dtype)
+        return Buffer(proxy(self), Memory(math.prod(shape) * dtype.itemsize), shape, dtype)
 
     def _run(
         self,
@@ -138,7 +139,7 @@ class Recorder(CpuBackend):
                 self._lengths[size.register] = index, 0
             size.example = either(seen, _MADE_UP_SIZE)
             shape.append(size if fixed is FREE else fixed)
-        return Buffer(self, Memory(0, self._read(array, objects.DATA)), tuple(shape), dtype)
+        return Buffer(proxy(self), Memory(0, self._read(array, objects.DATA)), tuple(shape), dtype)
 
     def _give(self, result: LoDTensor) -> None:
         """Make `result` an output, whose memory the tape's caller allocates."""

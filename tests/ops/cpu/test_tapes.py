@@ -169,13 +169,15 @@ def test_ops_without_a_kernel_run_between_tapes():
 
 
 def test_a_dropped_model_frees_its_weights_at_once():
-    model = warmed(deep_model(1))
-    weight = weakref.ref(next(iter(model.graph.weights.values())).data)
+    graph = deep_model(1).graph
+    warmed(lodserve.Model(graph, "cpu"))  # compiling leaves cycles
     gc.collect()
     gc.disable()
     try:
-        del model
-        assert weight() is None
+        model = warmed(lodserve.Model(graph, "cpu"))
+        weights = [weakref.ref(each.data) for each in graph.weights.values()]
+        del model, graph
+        assert all(each() is None for each in weights)
     finally:
         gc.enable()
 

@@ -26,6 +26,11 @@ def read(text):
     return WrittenTensor(document["x"], source, "x").read()
 
 
+def bound(op_name, body):
+    op = find_op(op_name)
+    return op.bind(*read_op_request(body, op, SETTINGS))
+
+
 def assert_identical(got, want):
     assert (got.dtype, got.shape, got.lod) == (want.dtype, want.shape, want.lod)
     np.testing.assert_array_equal(got.data, want.data)
@@ -146,13 +151,13 @@ def test_a_syntax_error_is_placed_in_the_original_text():
 )
 def test_inputs_that_share_a_dtype_choose_it_together(inputs, dtype):
     body = json.dumps({"inputs": inputs}).encode()
-    assert read_op_request(body, find_op("sequence_pad"), SETTINGS).outputs["out"].dtype == dtype
+    assert bound("sequence_pad", body).outputs["out"].dtype == dtype
 
 
 @pytest.mark.parametrize("second", [[[3, 4]], {"data": [3, 4], "shape": [1, 2]}])
 def test_a_list_of_tensors_may_mix_forms(second, piece_size):
     body = json.dumps({"inputs": {"x": [[[1, 2]], second]}, "attrs": {"axis": 0}}).encode()
-    joined = read_op_request(body, find_op("concat"), SETTINGS).run("numpy")["out"]
+    joined = bound("concat", body).run("numpy")["out"]
     assert joined.data.tolist() == [[1, 2], [3, 4]]
 
 
