@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from itertools import groupby
 from typing import NamedTuple
 
+from ..ops.batches import outermost_count
 from ..ops.errors import InputError
 from ..ops.limits import Budget
 from ..ops.reference import Backend, Replay
@@ -135,7 +136,10 @@ class Executor:
         for is_replayed, group in groupby(self._steps, can_replay):
             routine, inputs = self._routine(steps := list(group))
             backend, spent = self._backend, {name for step in steps for name in step.spent}
-            run = backend.replay(routine, inputs) if is_replayed else partial(routine, backend)
+            run: Replay = partial(routine, backend)
+            if is_replayed:
+                is_whole = len(steps) == len(self._steps) > 1
+                run = backend.replay(routine, inputs, is_whole and self.keeps_sequences_apart())
             stages.append(_Stage(routine.reads, routine.writes, [*spent & {*routine.reads}], run))
         return stages
 
@@ -147,4 +151,4 @@ class Executor:
 def _can_be_split_off(output: Tensor) -> bool:
     if not output.shape or not all_known(output.shape[1:]):
         return False
-    return (output.levels[0].count if output.levels else output.shape[0]) is not FREE
+    return outermost_count(output) is not FREE

@@ -62,10 +62,11 @@ class Backend:
         """Whether `replay` can spare the routine its Python."""
         return False
 
-    def replay(self, routine: Routine, inputs: Sequence[Tensor]) -> Replay:
+    def replay(self, routine: Routine, inputs: Sequence[Tensor], apart: bool = False) -> Replay:
         """The routine on this back end, for many calls on tensors that fit `inputs`.
 
         It may be skipped once it is known, so it must do nothing but apply rules and primitives.
+        If it keeps sequences `apart`, a large batch may go through it in pieces.
         """
         return partial(routine, self)
 

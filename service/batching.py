@@ -3,13 +3,11 @@
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from ..models.model import Model
+from ..ops.batches import join_batches, outermost_count, slice_batch
 from ..ops.limits import Limits
-from ..ops.lod import Level, join_levels
 from ..ops.tensor import LoDTensor
-from .estimates import Estimator, outermost_count
+from .estimates import Estimator
 
 Tensors = dict[str, LoDTensor]
 
@@ -77,7 +75,7 @@ def run_batch(jobs: Sequence[Job], limits: Limits) -> Outcomes:
 
 def _run_joined(jobs: Sequence[ModelJob], limits: Limits) -> list[Tensors]:
     first = jobs[0]
-    inputs = {name: _join([job.inputs[name] for job in jobs]) for name in first.inputs}
+    inputs = {name: join_batches([job.inputs[name] for job in jobs]) for name in first.inputs}
     unforeseen = None if all(job.estimate.is_complete for job in jobs) else limits
     outputs = first.model.run(inputs, first.estimate.outputs, limits=unforeseen)
     results: list[Tensors] = [{} for _ in jobs]
@@ -85,22 +83,7 @@ def _run_joined(jobs: Sequence[ModelJob], limits: Limits) -> list[Tensors]:
         stop = 0
         for job, result in zip(jobs, results, strict=True):
             start, stop = stop, stop + job.estimate.shares[place]
-            result[name] = _slice(joined, start, stop)
+            result[name] = slice_batch(joined, start, stop)
         if stop != outermost_count(joined):
             raise RuntimeError(f"the requests' shares of {name} do not add up")
     return results
-
-
-def _join(tensors: Sequence[LoDTensor]) -> LoDTensor:
-    rows = np.concatenate([tensor.data for tensor in tensors])
-    return LoDTensor.trusted(rows, join_levels([tensor.levels for tensor in tensors]))
-
-
-def _slice(tensor: LoDTensor, start: int, stop: int) -> LoDTensor:
-    """Outermost sequences `start .. stop` with their offsets rebased; rows if there is no LoD."""
-    levels = []
-    for level in tensor.levels:
-        offsets = level.offsets[start : stop + 1]
-        start, stop = offsets.item(0), offsets.item(-1)
-        levels.append(Level(offsets - start))
-    return LoDTensor.trusted(tensor.data[start:stop], tuple(levels))

@@ -11,8 +11,9 @@ from weakref import WeakKeyDictionary
 
 from ..models.executor import Forecast
 from ..models.model import Model
+from ..ops.batches import outermost_count
 from ..ops.limits import Limits
-from ..ops.tensor import LoDTensor, Tensor
+from ..ops.tensor import LoDTensor
 
 # The Python around each node is no arithmetic, but in a long graph it would stall the event loop.
 _MOST_QUICK_NODES, _WORK_PER_NODE = 200, 300_000
@@ -66,10 +67,6 @@ class Estimator:
         # An input of another dtype is converted, and the copy shows its values.
         unseen = all(type(each) is _Layout for each in forecast.inputs.values())
         return _summary(model, forecast) if unseen and forecast.joinable else None
-
-
-def outermost_count(tensor: Tensor) -> int:
-    return tensor.levels[0].count if tensor.levels else tensor.shape[0]
 
 
 def _layout_key(inputs: Mapping[str, LoDTensor], outputs: Sequence[str] | None) -> Hashable:

@@ -1,5 +1,6 @@
 """What every request passes through: its id, the API key, the error format, metrics and the log."""
 
+import asyncio
 import functools
 import hmac
 import itertools
@@ -118,6 +119,8 @@ class Gateway:
             if not isinstance(target, Target):
                 await target(scope, exchange.receive, send_marked)
             elif (reply := await target.endpoint(exchange, **target.parameters)).is_whole and line:
+                # A write cools the caches, so the others of this turn are worked out first.
+                await asyncio.sleep(0)
                 status = reply.status_code
                 line.send_whole(status, (*reply.raw_headers, mark), reply.first_chunk)
             else:

@@ -32,7 +32,8 @@ def multiply_and_add(out: Numbers, part: Part):
 
 def _limit(limiting, count, *arrays):
     out = np.zeros(CHAINS * REGISTER_BYTES, "float32")
-    run = limiting._compile(out.dtype)  # not from the cache, which does not watch this file
+    # Not from the cache, which does not watch this file.
+    run = limiting._compile(out.dtype).entry_point
     return lambda: run(*arrays, out, (0, count, False)), lambda _: []
 
 

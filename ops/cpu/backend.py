@@ -28,7 +28,6 @@ from .threads import split
 from .weights import Matrix, block_rows
 
 _ACTIVATION_WORK = 32
-_STREAMED_BYTES = 16 << 20  # a result this large would only push other data out of the cache
 _ROWS_WORTH_PACKING = 24
 _ROWS_WORTH_REUSING = 100
 
@@ -50,10 +49,10 @@ class CpuBackend(Backend):
 
         return can_record(routine, inputs)
 
-    def replay(self, routine: Routine, inputs: Sequence[Tensor]) -> Replay:
+    def replay(self, routine: Routine, inputs: Sequence[Tensor], apart: bool = False) -> Replay:
         from .tapes import Tapes
 
-        return Tapes(self, routine, inputs).run
+        return Tapes(self, routine, inputs, apart).run
 
     def pack(self, weight: Tensor, start: int = 0, shape: tuple[int, int] | None = None) -> Matrix:
         return weight.derive(
@@ -102,7 +101,7 @@ class CpuBackend(Backend):
             self._run(
                 *(rows.gather_rows, INT32, count, WORK_PER_NUMBER * out.size),
                 *(x, _row_words(x), index.astype(INT64, "C", copy=False), blank, fill),
-                *(out, out.nbytes >= _STREAMED_BYTES),
+                *(out, out.nbytes),
             )
         return out
 
@@ -112,7 +111,7 @@ class CpuBackend(Backend):
             self._run(
                 *(rows.gather_runs, INT32, level, WORK_PER_NUMBER * out.size),
                 *(x, _row_words(x), level.offsets, firsts, step),
-                *(out, out.nbytes >= _STREAMED_BYTES),
+                *(out, out.nbytes),
             )
         return out
 

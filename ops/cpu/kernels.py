@@ -4,10 +4,10 @@ A kernel takes bare addresses, which makes a call cost a fifth of one through Nu
 The dtype and contiguity of each array are checked on the way in; its size is not.
 """
 
+import functools
 import inspect
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from typing import Annotated, Any
 
 import numba
@@ -57,7 +57,7 @@ class Kernel(dict[DType, Callable[..., Any]]):
         """Call the kernel for each part. `scratch` numbers of workspace follow the arguments."""
         code = self[dtype]
         if len(parts) > 1:
-            run_parts(partial(self._run_part, dtype, arguments, scratch), parts)
+            run_parts(functools.partial(self._run_part, dtype, arguments, scratch), parts)
         elif scratch < 0:
             code(*arguments, parts[0])
         else:
@@ -74,28 +74,13 @@ class Kernel(dict[DType, Callable[..., Any]]):
     def checked(self, dtype: DType, arguments: Sequence[Any]) -> tuple[Any, ...]:
         """Arguments for `call_kernel`, which unlike a call from Python checks nothing itself."""
         checked = []
-        for argument, wanted in zip(arguments, self.signature(dtype).args, strict=True):
+        for argument, wanted in zip(arguments, _signature(self.function, dtype).args, strict=True):
             if isinstance(wanted, Pointer) and argument is not None:
                 is_fit = isinstance(argument, np.ndarray | StandIn) and argument.flags.c_contiguous
                 if not is_fit or str(wanted.dtype) not in ("uint32", argument.dtype.name):
                     raise TypeError(f"not a contiguous array of {wanted.dtype}")
             checked.append(float(argument) if wanted == types.float64 else argument)
         return tuple(checked)
-
-    def signature(self, dtype: DType) -> Any:
-        numba_types = {
-            Numbers: Pointer(numba.from_dtype(dtype)),
-            Int32s: Pointer(types.int32),
-            Int64s: Pointer(types.int64),
-            Words: Pointer(types.uint32),
-            Part: _PartType(),
-            int: types.int64,
-            bool: types.boolean,
-            float: types.float64,
-            None: types.void,
-        }
-        *parameters, result = (numba_types[each] for each in self.function.__annotations__.values())
-        return result(*parameters)
 
     def is_ready(self, dtype: DType) -> bool:
         """Whether the code can be had without compiling."""
@@ -112,7 +97,9 @@ class Kernel(dict[DType, Callable[..., Any]]):
         return self[dtype]
 
     def _compile(self, dtype: DType) -> Any:
-        (compiled,) = numba.jit(self.signature(dtype), **_OPTIONS)(self.function).overloads.values()
+        (compiled,) = numba.jit(_signature(self.function, dtype), **_OPTIONS)(
+            self.function
+        ).overloads.values()
         cache.write(f"{self.name}-{dtype}", compiled)
         return compiled
 
@@ -120,6 +107,23 @@ class Kernel(dict[DType, Callable[..., Any]]):
         symbol = compiled.fndesc.llvm_func_name
         self._addresses[dtype] = compiled.library.get_pointer_to_function(symbol)
         self[dtype] = compiled.entry_point
+
+
+@functools.cache
+def _signature(function: Callable[..., Any], dtype: DType) -> Any:
+    numba_types = {
+        Numbers: Pointer(numba.from_dtype(dtype)),
+        Int32s: Pointer(types.int32),
+        Int64s: Pointer(types.int64),
+        Words: Pointer(types.uint32),
+        Part: _PartType(),
+        int: types.int64,
+        bool: types.boolean,
+        float: types.float64,
+    }
+    written = inspect.signature(function)
+    result = types.int64 if written.return_annotation is int else types.void
+    return result(*(numba_types[each.annotation] for each in written.parameters.values()))
 
 
 def kernel(function: Callable[..., Any]) -> Kernel:
@@ -233,7 +237,7 @@ def call_kernel(code: Emitter, address: Operand, number: Operand, end: Operand) 
     for callee in _KERNELS:
         cases.add_case(I64(callee.number), block := builder.append_basic_block(callee.name))
         builder.position_at_end(block)
-        signature = callee.signature(callee.dtypes[0])  # all dtypes are passed alike
+        signature = _signature(callee.function, callee.dtypes[0])  # all dtypes are passed alike
         returns, parameters = signature.return_type, signature.args
         arguments = [
             _from_word(code, builder.load(builder.gep(end.value, [I64(place)])), parameter)

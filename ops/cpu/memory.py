@@ -62,6 +62,16 @@ def as_int32s(code: Emitter, pointer: Operand) -> Any:
     return code.builder.bitcast(pointer.value, I32.as_pointer())
 
 
+@instruction(lambda _: types.int64)
+def address_of(code: Emitter, pointer: Operand) -> Any:
+    return code.builder.ptrtoint(pointer.value, I64)
+
+
+@instruction(lambda _: types.int64)
+def word_at(code: Emitter, address: Operand) -> Any:
+    return code.builder.load(code.builder.inttoptr(address.value, I64.as_pointer()))
+
+
 def _rows_apart(code: Emitter, first: Operand, pitch: Operand, available: Operand) -> list[Any]:
     builder, last = code.builder, code.builder.sub(code.number(available), I64(1))
     numbers = [

@@ -4,12 +4,8 @@ An instruction is five words: what to do, and two operands, each a register and 
 multiply it by. The result of instruction `n` goes to register `n`.
 """
 
-from typing import Any
-
-from numba import types
-
-from .emitter import I64, Emitter, Operand, instruction
 from .kernels import Int64s, Part, Words, call_kernel, integer_kernel
+from .memory import address_of, word_at
 
 WORDS = 5
 
@@ -25,16 +21,6 @@ CALL = 14  # the machine code at a, of the kernel numbered b, on the registers j
 FINISHED = -1
 
 
-@instruction(lambda _: types.int64)
-def _address(code: Emitter, pointer: Operand) -> Any:
-    return code.builder.ptrtoint(pointer.value, I64)
-
-
-@instruction(lambda _: types.int64)
-def _word_at(code: Emitter, address: Operand) -> Any:
-    return code.builder.load(code.builder.inttoptr(address.value, I64.as_pointer()))
-
-
 @integer_kernel
 def play(
     tape: Int64s,
@@ -46,7 +32,7 @@ def play(
     part: Part,
 ) -> int:
     """Gives FINISHED, or the number of the instruction whose condition or kernel failed."""
-    registers[ONE], registers[ARRAYS], registers[ARENA] = 1, arrays, _address(arena)
+    registers[ONE], registers[ARRAYS], registers[ARENA] = 1, arrays, address_of(arena)
     registers[ARENA_BYTES], registers[MOST_WORK] = arena_bytes, most_work
     for number in range(part.start, part.stop):
         words = tape + WORDS * number
@@ -57,7 +43,7 @@ def play(
             if not action & (LESS if a < b else EQUAL if a == b else GREATER):
                 return number
         elif action == READ:
-            registers[number] = _word_at(a + b)
+            registers[number] = word_at(a + b)
         elif action == CALL:
             if call_kernel(a, b, registers + number):
                 return number

@@ -1,14 +1,12 @@
-"""Kernels that copy rows. They move 32-bit words, and so serve every dtype.
-
-With `streaming` they write past the caches where they can, and `out` must start on a cache line.
-"""
+"""Kernels that copy rows. They move 32-bit words, and so serve every dtype."""
 
 from .kernels import Int64s, Numbers, Part, Words, inlined, integer_kernel
 from .machine import CACHE_LINE_BYTES, REGISTER_BYTES
-from .memory import finish_streaming, lanes, load, prefetch, store, stream, zeros
+from .memory import address_of, finish_streaming, lanes, load, prefetch, store, stream, zeros
 from .vectors import filled
 
 _ROWS_AHEAD = 8
+_STREAMED_BYTES = 16 << 20
 _LINE_WORDS, _LINE_REGISTERS = CACHE_LINE_BYTES // 4, CACHE_LINE_BYTES // REGISTER_BYTES
 
 
@@ -38,6 +36,12 @@ def copy_or_clear(source: Numbers, first: int, count: int, target: Numbers) -> N
         copy(source + first, count, target)
     else:
         fill(target, count, 0.0)
+
+
+@inlined
+def _is_streamed(out: Words, out_bytes: int) -> bool:
+    """Whether to write past the caches, where a large result would only push other data out."""
+    return out_bytes >= _STREAMED_BYTES and address_of(out) % CACHE_LINE_BYTES == 0
 
 
 @inlined
@@ -73,9 +77,10 @@ def gather_rows(
     blank: int,
     blank_row: Words,
     out: Words,
-    streaming: bool,
+    out_bytes: int,
     part: Part,
 ) -> None:
+    streaming = _is_streamed(out, out_bytes)
     for row in range(part.start, part.stop):
         upcoming = x + index[min(row + _ROWS_AHEAD, part.stop - 1)] * width
         for at in range(0, min(width, 32 * lanes(x)), 2 * lanes(x)):
@@ -96,14 +101,14 @@ def gather_runs(
     firsts: Int64s,
     step: int,
     out: Words,
-    streaming: bool,
+    out_bytes: int,
     part: Part,
 ) -> None:
     """Each sequence reads from its row in `firsts`: forwards, backwards, or on the spot.
 
     Without `firsts`, sequence `i` reads from row `i`.
     """
-    pattern_rows = 2 + 2 * _LINE_WORDS // width
+    pattern_rows, streaming = 2 + 2 * _LINE_WORDS // width, _is_streamed(out, out_bytes)
     for sequence in range(part.start, part.stop):
         start, stop = offsets[sequence], offsets[sequence + 1]
         source = x + (firsts[sequence] if firsts else sequence) * width

@@ -9,6 +9,7 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from .machine import thread_count
 
 # A first item, the item after the last, and whether the kernel lets go of the GIL meanwhile.
 Span = tuple[int, int, bool]
+Part = TypeVar("Part")
 
 # Work is counted in the multiply-adds of a matrix product, some 40,000 to the microsecond.
 # Beside a busy Python thread, getting the GIL back takes a millisecond or more.
@@ -49,7 +51,7 @@ def _spans(cuts: list[int]) -> list[Span]:
     ]
 
 
-def run_parts(run: Callable[[Span], None], parts: Sequence[Span]) -> None:
+def run_parts(run: Callable[[Part], object], parts: Sequence[Part]) -> None:
     """Run the first part here and offer the rest to the pool, taking back any that it leaves."""
     offered = [(_pool().submit(run, part), part) for part in parts[1:]]
     run(parts[0])

@@ -19,9 +19,12 @@ _MOST_TAPES = 6
 class Tapes:
     """Runs a routine, from a tape if one fits. Safe to share between threads."""
 
-    __slots__ = ("_backend", "_declared", "_recordings_left", "_routine", "tapes")
+    __slots__ = ("_apart", "_backend", "_declared", "_recordings_left", "_routine", "tapes")
 
-    def __init__(self, backend: Backend, routine: Routine, declared: Sequence[Tensor]) -> None:
+    def __init__(
+        self, backend: Backend, routine: Routine, declared: Sequence[Tensor], apart: bool = False
+    ) -> None:
+        self._apart = apart
         self._backend, self._routine, self._declared = backend, routine, declared
         self._recordings_left: int | None = None  # a call that comes only once is not worth one
         self.tapes: list[Tape] = []
@@ -37,7 +40,7 @@ class Tapes:
             self._recordings_left -= 1
             recorder = Recorder(self._declared, tensors)
             if recorder.record(self._routine) and recorder.calls:
-                self.tapes.append(recorder.tape())
+                self.tapes.append(recorder.tape(self._apart))
         return results
 
 

@@ -55,7 +55,7 @@ class Recorder(CpuBackend):
         words = sum(len(call.arguments) + 8 for call in self.calls)
         return len(self._code) + words < MOST_INSTRUCTIONS
 
-    def tape(self) -> Tape:
+    def tape(self, apart: bool) -> Tape:
         code, works = self._code, [call.work for call in self.calls]
         buffers = [
             [each.memory for each in call.arguments if isinstance(each, Buffer)]
@@ -65,7 +65,9 @@ class Recorder(CpuBackend):
         least = 0  # of the negated work
         for work in works:
             least = code.compute(player.LEAST, least, -work)  # type: ignore[assignment]
-        needs = [code.append(player.ADD, need) for need in (arena_bytes, sum(works), -least)]
+        needs = [
+            code.append(player.ADD, need) for need in (arena_bytes, sum(works), -least, len(works))
+        ]
         checks = (
             code.append(LESS | EQUAL, arena_bytes, Size(code, player.ARENA_BYTES, 1, 0)),
             code.append(LESS, sum(works), Size(code, player.MOST_WORK, 1, 0)),
@@ -75,7 +77,7 @@ class Recorder(CpuBackend):
                 code.append(player.ADD, _as_word(argument))
             code.append(player.CALL, call.kernel.address(call.dtype), call.kernel.number)
         constants = [a for call in self.calls for a in call.arguments if type(a) is np.ndarray]
-        return Tape(code.words(), needs, checks, self._outputs, constants)
+        return Tape(code.words(), needs, checks, self._outputs, constants, apart)
 
     def require_below(self, ids: Buffer, limit: int) -> None:
         if ids.dtype != INT64:

@@ -11,8 +11,9 @@ import pytest
 import lodserve
 from lodserve import Input, InputError, LoDTensor, compose, layers, ops
 from lodserve.ops.backends import backend_for
+from lodserve.ops.batches import join_batches
 from lodserve.ops.cpu import threads
-from lodserve.ops.cpu.tapes import Tapes
+from lodserve.ops.cpu.tapes import Tapes, pieces, tape
 from lodserve.ops.inputs import tensors_in
 from lodserve.ops.lod import Level, join_levels
 from lodserve.ops.tensor import Constant, Tensor
@@ -79,7 +80,7 @@ def test_every_op_gives_the_same_bits_and_errors_from_a_tape(op_name):
                 repeated(t, times or d.one_of(1, 2)) if free else t
                 for t, free in zip(first, varies, strict=True)
             ]
-            played += times == 3 and any(tape.play(batch) for tape in replay.tapes)
+            played += times == 3 and any(each.play(batch) for each in replay.tapes)
             assert outcome(replay.run, batch) == outcome(lambda b, r=routine: r(CPU, b), batch), (
                 seed
             )
@@ -131,6 +132,23 @@ def test_batches_past_each_limit_of_a_tape_get_the_same_answer(rows, thread_coun
     batch = sentences(rows // 2, 0, rows - rows // 2)
     want = lodserve.Model(deep_model(2, 32).graph, "numpy").run(batch)
     assert_outputs(warmed(deep_model(2, 32)).run(batch), want, MODEL_TOLERANCES)
+
+
+@pytest.mark.parametrize("folder", model_folders())
+def test_a_batch_gets_the_same_bits_in_pieces(folder, monkeypatch):
+    model, played = lodserve.load(folder / "model", backend="cpu"), []
+    batches = [
+        {name: join_batches([each] * 6) for name, each in tensors(case["inputs"]).items()}
+        for case in model_cases(folder)[:6]
+    ]
+    wanted = [model.run(batch) for batch in 3 * batches][: len(batches)]
+    for name, value in ("THREADS", 3), ("WORTH_RELEASING_THE_GIL", 0), ("_WORTH_A_THREAD", 1):
+        monkeypatch.setattr(threads, name, value)
+    monkeypatch.setattr(tape, "_PYTHON_WORK", 0)
+    monkeypatch.setattr(tape, "cut", lambda *a: played.append(p := pieces.cut(*a)) or p)
+    for batch, want in zip(batches, wanted, strict=True):
+        assert_outputs(model.run(batch), want, {"float32": (0, 0)})
+    assert any(played) or folder.name == "pool1d_net"  # its free length keeps it off a tape
 
 
 @pytest.mark.parametrize("stray", [10, -1, 2**62])
@@ -203,9 +221,9 @@ def test_a_tape_declines_an_array_that_its_kernels_would_misread(unfit):
         [Tensor.declare("float32", [None, 2], 1)],
     )
     replay.run([fit]), replay.run([fit])
-    (tape,) = replay.tapes
-    assert tape.play([fit])
-    assert tape.play([unfit]) is None
+    (only,) = replay.tapes
+    assert only.play([fit])
+    assert only.play([unfit]) is None
 
 
 def test_an_op_of_a_plug_in_runs_every_time(monkeypatch):
