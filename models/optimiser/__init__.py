@@ -12,6 +12,8 @@ _STAGES = (
     (simplifications.skip_idle_views, simplifications.look_up_flat),
     (simplifications.pool_before_transposing, simplifications.cancel_transposes),
     (fusions.matmul_as_fc, fusions.absorb_bias, fusions.absorb_activation),
+    (simplifications.expand_by_first_lod, fusions.multiply_before_expanding),
+    (fusions.merge_linear_layers,),
     (fusions.fold_fc_into_table,),
     (fusions.pool_in_table,),
 )

@@ -48,11 +48,29 @@ class Draft:
 
     def maker(self, node: Node, slot: str = "x") -> Node | None:
         """The node whose result goes into `slot`."""
-        return self._makers.get(str(node.inputs[slot]))
+        return self.maker_of(str(node.inputs[slot]))
+
+    def maker_of(self, name: str) -> Node | None:
+        return self._makers.get(name)
+
+    def lod_source(self, name: str) -> str:
+        """The earliest value from which `name` has its rows and LoD, handed on unchanged."""
+        while maker := self.maker_of(name):
+            ragged = [read for read in maker.reads if self.values[read].levels]
+            if len(ragged) != 1 or self.values[ragged[0]].levels != self.values[name].levels:
+                break
+            name = ragged[0]
+        return name
 
     def private_maker(self, node: Node, slot: str = "x") -> Node | None:
         """`maker`, if nothing else needs that result."""
         return self.maker(node, slot) if self._readers[str(node.inputs[slot])] == 1 else None
+
+    def take_room(self, size: int) -> bool:
+        """Count `size` bytes of new weights, if there is room for them."""
+        fits = size <= self.room_bytes
+        self.room_bytes -= size * fits
+        return fits
 
     def new_weight(self, value: Any) -> str:
         name = fresh_name("folded", self.values)

@@ -11,6 +11,8 @@ from ...ops.tensor import Tensor
 from ..graph import Node
 from .rewriting import Draft, changed, copy_of
 
+EXPANSIONS = ("sequence_expand", "sequence_expand_as")
+
 _MOST_WORK_AT_LOAD = 10**10
 _VIEWS = ("identity", "reshape", "flatten", "squeeze", "unsqueeze")
 _LONGEST_RUN_OF_VIEWS = 8
@@ -37,6 +39,14 @@ def skip_idle_scale(draft: Draft, node: Node) -> Node | None:
     if node.op.name == "scale" and (node.attrs["scale"], node.attrs["bias"]) == (1, 0):
         return copy_of(node.inputs["x"], node)
     return None
+
+
+def expand_by_first_lod(draft: Draft, node: Node) -> Node | None:
+    """An expansion needs only the LoD of `y`, which need not be computed for that."""
+    if node.op.name not in EXPANSIONS:
+        return None
+    source = draft.lod_source(str(node.inputs["y"]))
+    return None if source == node.inputs["y"] else changed(node, node, {"y": source})
 
 
 def skip_idle_views(draft: Draft, node: Node) -> Node | None:

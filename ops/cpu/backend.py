@@ -254,7 +254,9 @@ class CpuBackend(Backend):
         out = self._allocate((*x.shape[:-1], columns), x.dtype)
         work = count * (depth * columns + WORK_PER_NUMBER * (depth + columns))
         job, layer = (x.dtype, count, work, x), (depth, columns, bias, activations.CODES[act])
-        if weight.panels is not None or count >= _ROWS_WORTH_PACKING:
+        if columns == 1:
+            self._run(dense.linear_to_one, *job, weight.plain, depth, *layer[2:], out)
+        elif weight.panels is not None or count >= _ROWS_WORTH_PACKING:
             self._run(
                 *(dense.linear, *job, self._panels(weight), *layer, weight.block_rows, out),
                 multiple=product.TILE_ROWS,

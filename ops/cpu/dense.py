@@ -5,7 +5,7 @@ from .kernels import Int64s, Numbers, Part, inlined, kernel
 from .memory import lanes, load, store, zeros
 from .product import PANEL_REGISTERS, Panels, Rows, multiply, packed
 from .rows import copy, fill
-from .vectors import multiply_add
+from .vectors import lane_sum, multiply_add
 
 SLICE_DEPTH = 8
 
@@ -34,6 +34,27 @@ def linear(
         rows, block = min(block_rows, part.stop - top), Rows(out + top * columns, columns)
         multiply(Rows(x + top * depth, depth), rows, panels, Rows(bias, 0), block, False)
         _activate_in_place(block.first, rows * columns, activation)
+
+
+@kernel
+def linear_to_one(
+    x: Numbers,
+    weight: Numbers,
+    depth: int,
+    bias: Numbers,
+    activation: int,
+    out: Numbers,
+    part: Part,
+) -> None:
+    """`linear` with one column, as in an attention score. A panel would be nearly all padding."""
+    step = lanes(x)
+    for row in range(part.start, part.stop):
+        first, sums = x + row * depth, zeros(x, ABREAST)
+        for k in range(0, depth, ABREAST * step):
+            factors = load(weight + k, ABREAST, depth - k)
+            sums = multiply_add(load(first + k, ABREAST, depth - k), factors, sums)
+        out[row] = lane_sum(sums) + (bias[0] if bias else 0)
+    _activate_in_place(out + part.start, part.stop - part.start, activation)
 
 
 @kernel

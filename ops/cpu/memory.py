@@ -51,6 +51,11 @@ def _is_given(code: Emitter, pointer: Operand) -> Any:
     return cgutils.is_not_null(code.builder, pointer.value)
 
 
+@instruction(lambda _: types.boolean, operator.not_, [(Pointer,)])
+def _is_null(code: Emitter, pointer: Operand) -> Any:
+    return cgutils.is_null(code.builder, pointer.value)
+
+
 @instruction(lambda _: types.int64)
 def lanes(code: Emitter, pointer: Operand) -> Any:
     """How many of the numbers at `pointer` fill a register."""

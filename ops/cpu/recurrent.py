@@ -7,7 +7,7 @@ that have not ended are always the first of their group, so no step computes a r
 from .activations import ABREAST, activated, sigmoid, tanh
 from .kernels import Int64s, Numbers, Part, Vec, inlined, kernel, routine
 from .memory import lanes, load, prefetch, store
-from .product import Rows, multiply, packed
+from .product import Panels, Rows, multiply, packed
 from .rows import copy_or_clear
 from .vectors import multiply_add
 
@@ -59,6 +59,12 @@ def _row(offsets: Int64s, sequence: int, step: int, reverse: bool) -> int:
 def _start_states(initial: Numbers, members: Int64s, live: int, width: int, out: Numbers) -> None:
     for member in range(live):
         copy_or_clear(initial, members[member] * width, width, out + member * width)
+
+
+@inlined
+def _recurrent(weight: Numbers, width: int, gates: int, state_is_zero: bool) -> Panels:
+    """A product with no depth only copies its seed, which is all that a state of zeros needs."""
+    return packed(weight, 0 if state_is_zero else width, gates * width)
 
 
 @inlined
@@ -122,7 +128,7 @@ def lstm(
     part: Part,
 ) -> None:
     hiddens, cells, sums = scratch, scratch + group * width, scratch + 2 * group * width
-    panels, to_next_step = packed(weight, width, 4 * width), (-4 if reverse else 4) * width
+    to_next_step = (-4 if reverse else 4) * width
     _sort_longest_first(offsets, part.start, part.stop, order)
     for leader in range(part.start, part.stop, group):
         members, live = order + leader, min(group, part.stop - leader)
@@ -131,6 +137,7 @@ def lstm(
         for step in range(_length(offsets, members[0])):
             live = _still_running(offsets, members, live, step)
             states, backwards = Rows(hiddens, width), step % 2 == 1
+            panels = _recurrent(weight, width, 4, step == 0 and not h_0)
             multiply(states, live, panels, Rows(bias, 0), Rows(sums, 4 * width), backwards)
 
             for member in range(live):
@@ -182,8 +189,6 @@ def gru(
 ) -> None:
     hiddens, resets = scratch, scratch + group * width
     recalled, sums = scratch + 2 * group * width, scratch + 3 * group * width
-    gate_panels = packed(gate_weight, width, 2 * width)
-    candidate_panels = packed(candidate_weight, width, width)
     to_next_step = (-3 if reverse else 3) * width
     _sort_longest_first(offsets, part.start, part.stop, order)
     for leader in range(part.start, part.stop, group):
@@ -192,6 +197,8 @@ def gru(
         for step in range(_length(offsets, members[0])):
             live = _still_running(offsets, members, live, step)
             states, backwards = Rows(hiddens, width), step % 2 == 1
+            gate_panels = _recurrent(gate_weight, width, 2, step == 0 and not h_0)
+            candidate_panels = _recurrent(candidate_weight, width, 1, step == 0 and not h_0)
             multiply(states, live, gate_panels, Rows(bias, 0), Rows(sums, 2 * width), backwards)
 
             for member in range(live):

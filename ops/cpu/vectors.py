@@ -4,7 +4,7 @@ Vectors take `+`, `-`, `*` and `/` too. Nothing here reorders a sum or drops a N
 """
 
 import operator
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 from llvmlite import ir
@@ -131,7 +131,7 @@ def is_single(code: Emitter, x: Operand) -> Any:
 
 
 def _across_lanes(code: Emitter, x: Operand, combine: Any) -> Any:
-    (register,), count = code.registers(x), x.type.lanes
+    register, count = reduce(combine, code.registers(x)), x.type.lanes
     for stage in reversed(range(count.bit_length() - 1)):
         partners = [lane ^ (1 << stage) for lane in range(count)]
         register = combine(register, code.shuffle(register, register, partners))
@@ -140,13 +140,12 @@ def _across_lanes(code: Emitter, x: Operand, combine: Any) -> Any:
 
 @instruction(lambda x: x.dtype)
 def lane_sum(code: Emitter, x: Operand) -> Any:
-    """The sum of the numbers in one register."""
     return _across_lanes(code, x, code.builder.fadd)
 
 
 @instruction(lambda x: x.dtype)
 def lane_max(code: Emitter, x: Operand) -> Any:
-    """The greatest number in one register, or NaN if it holds one."""
+    """The greatest number, or NaN if there is one."""
     return _across_lanes(code, x, partial(_greater, code, x.type))
 
 

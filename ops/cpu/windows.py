@@ -7,13 +7,14 @@ Window `j` runs from `starts[j]` to `stops[j]`. Averages come with `divisors`, m
 import math
 from typing import Any
 
-from .kernels import Int32s, Int64s, Numbers, Part, inlined, kernel
+from .kernels import Fixed, Int32s, Int64s, Numbers, Part, Vec, inlined, kernel
 from .memory import as_int32s, lanes, load, load_like, prefetch, square, store, zeros
 from .rows import copy, fill
 from .segments import Source, argmax_rows, first_maxima, reduce_rows
-from .vectors import evens, filled, maximum, square_like, transposed
+from .vectors import evens, maximum, square_like, transposed
 
 SLIDING_REGISTERS = 4
+_TWICE_AS_MANY = 2 * SLIDING_REGISTERS
 _NUMBERS_AHEAD = 2048
 
 
@@ -112,29 +113,25 @@ def pool_sliding(
 ) -> None:
     """For an `inner` of 1 and a stride of 1 or 2, where neighbouring windows share a register.
 
-    A line is dealt out to a plane for each phase of the stride, between paddings that change no
-    result. The same position of all windows is then a run of one plane.
+    A line that needs padding is first copied between numbers that change no result.
     """
-    step, phase_bits = SLIDING_REGISTERS * lanes(x), stride - 1
-    pitch, padding = count + size + 2 * step, 0.0 if divisors else -math.inf
-    used = min(length, (count - 1) * stride + size - before)
-    fill(scratch, stride * pitch, padding)
+    step, end = SLIDING_REGISTERS * lanes(x), (count - 1) * stride + size - before
+    reach = (count + step) * stride + size  # what the loads for a line may touch
+    is_padded = before > 0 or end > length
+    fill(scratch, reach, 0.0 if divisors else -math.inf)
     for line in range(part.start, part.stop):
         first = x + line * length
-        if stride == 1:
-            copy(first, used, scratch + before)
-        else:
-            _deal(first, used, scratch + (before % 2 * pitch + before // 2), padding)
-            _deal(first + 1, used - 1, scratch + (~before % 2 * pitch + (before + 1) // 2), padding)
+        upcoming = first + _NUMBERS_AHEAD
+        if is_padded or (part.stop - line) * length < reach:
+            copy(first, min(length, end), scratch + before)
+            first = scratch
         for j in range(0, count, step):
-            upcoming = first + (j * stride + _NUMBERS_AHEAD)
-            prefetch(upcoming, SLIDING_REGISTERS)
-            prefetch(upcoming + phase_bits * step, SLIDING_REGISTERS)
-            pooled = load(scratch + j, SLIDING_REGISTERS)
-            for tap in range(1, size):
-                plane = scratch + (tap & phase_bits) * pitch
-                values = load(plane + (j + (tap >> phase_bits)), SLIDING_REGISTERS)
-                pooled = pooled + values if divisors else maximum(pooled, values)
+            prefetch(upcoming + j * stride, SLIDING_REGISTERS)
+            if stride == 1:
+                pooled = _slide(first + j, size, not divisors, SLIDING_REGISTERS)
+            else:
+                prefetch(upcoming + (2 * j + step), SLIDING_REGISTERS)
+                pooled = evens(_slide(first + 2 * j, size, not divisors, _TWICE_AS_MANY))
             if divisors:
                 pooled /= load(divisors + j, SLIDING_REGISTERS, count - j)
             # What spills into the next line is written over in its turn, and needs no mask.
@@ -143,8 +140,11 @@ def pool_sliding(
 
 
 @inlined
-def _deal(x: Numbers, length: int, plane: Numbers, padding: float) -> None:
-    """Copy every other number, and mend the padding after them."""
-    for at in range(0, length, 4 * lanes(x)):
-        store(plane + at // 2, evens(load(x + at, 4, length - at)))
-    store(plane + (length + 1) // 2, filled(zeros(x, 2), padding))
+def _slide(x: Numbers, size: int, take_max: bool, registers: Fixed) -> Vec:
+    """The maximum or the sum of the window that starts at each position."""
+    pooled, tap = load(x, registers), 1
+    while tap < size:  # LLVM would unroll a `for`, to the cost of small windows
+        values = load(x + tap, registers)
+        pooled = maximum(pooled, values) if take_max else pooled + values
+        tap += 1
+    return pooled

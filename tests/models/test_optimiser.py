@@ -80,6 +80,35 @@ def test_an_fc_of_an_embedding_becomes_one_table(padding_idx):
     assert optimised_ops(y, IDS) == ["embedding"]
 
 
+@pytest.mark.parametrize(
+    ("middle", "act", "is_shared", "layers"),
+    [(8, None, False, 1), (8, "relu", False, 2), (1, None, False, 2), (8, None, True, 2)],
+)
+def test_linear_layers_merge_where_that_saves_work(middle, act, is_shared, layers):
+    hidden = ops.fc(rows(), weight(4, middle), weight(middle), act=act)
+    outputs = {"y": ops.fc(hidden, weight(middle, 3), weight(3), act="tanh")}
+    assert optimised_ops(outputs | ({"z": hidden} if is_shared else {}), ROWS) == ["fc"] * layers
+
+
+@pytest.mark.parametrize("expand", [ops.sequence_expand, ops.sequence_expand_as])
+@pytest.mark.parametrize("act", [None, "tanh"])
+def test_a_query_is_multiplied_once_for_its_sequence(expand, act):
+    x = rows()
+    keys = ops.fc(x, weight(4, 40) / 9)
+    query = ops.fc(ops.sequence_pool(x, pool_type="sum"), weight(4, 40), act="tanh")
+    joined = ops.concat([keys, expand(query, keys)], axis=1)
+    got = optimised_ops(ops.fc(joined, weight(80, 1), weight(1), act=act), ROWS)
+    assert got[:6] == ["sequence_pool", "fc", "fc", "fc", expand.name, "add"]
+
+
+def test_rows_from_another_lod_are_still_checked():
+    x, y, query = rows(), Input("y", [None, 1], lod_level=1), Input("query", [None, 40])
+    joined = ops.concat([x, ops.sequence_expand(query, y)], axis=1)
+    feed = {"x": ROWS, "y": LoDTensor([[0.0]], lengths=[1]), "query": weight(1, 40)}
+    with pytest.raises(InputError, match="in concat"):
+        compose({"out": ops.fc(joined, weight(44, 3))}).run(feed)
+
+
 def test_a_table_is_not_folded_without_room(monkeypatch):
     monkeypatch.setattr(rewriting, "_ROOM_BYTES", 5 * 3 * 4)
     vectors = ops.embedding(ids(), weight(5, 4))
