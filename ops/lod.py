@@ -100,7 +100,7 @@ def join_levels(lods: Sequence[Levels]) -> Levels:
 
 def parse_lod(lod: Any, rows: int) -> Levels:
     """Check offsets, outermost level first, against a tensor of `rows` rows."""
-    few = _one_short_level(lod)
+    few = one_short_level(lod)
     if len(few) > 1 and few[0] == 0 and few[-1] == rows and sorted(few) == few:
         return (Level(np.array(few, INT64)),)
     levels = _integer_levels(lod, "lod")
@@ -119,7 +119,7 @@ def parse_lod(lod: Any, rows: int) -> Levels:
 
 def parse_lengths(lengths: Any, rows: int) -> Levels:
     """Check sequence lengths, outermost level first, against a tensor of `rows` rows."""
-    few = _one_short_level(lengths)
+    few = one_short_level(lengths)
     if few and min(few) >= 0 and sum(few) == rows:
         return (Level(np.array([0, *accumulate(few)], INT64)),)
     levels = _integer_levels(lengths, "lengths")
@@ -143,7 +143,7 @@ def parse_lengths(lengths: Any, rows: int) -> Levels:
     return tuple(parsed)
 
 
-def _one_short_level(levels: Any) -> list[int]:
+def one_short_level(levels: Any) -> list[int]:
     """The commonest LoD, which Python checks before NumPy gets going; else an empty list."""
     level = levels
     if type(levels) is list and len(levels) == 1 and type(levels[0]) is not int:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import INT32, INT64, Array
+from .arrays import INT32, INT64, Array, DType
 from .lod import Level
 from .primitives import Activation, Arithmetic, GRUCell, LSTMCell, Packed, Reduction, Windows
 from .sizes import Shape
@@ -49,6 +49,10 @@ class Backend:
     def asarray(self, host: Array) -> Array:
         """A host array that an op worked out from offsets or attributes, placed here."""
         return host
+
+    def read_json_array(self, text: memoryview, dtype: DType) -> Array | None:
+        """A host array from JSON text, if this back end has a quick way and is sure of it."""
+        return None
 
     def pack(self, weight: Tensor, start: int = 0, shape: tuple[int, int] | None = None) -> Packed:
         """A matrix made ready for products: `weight`, or the one stored in it from flat `start`."""

@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import FLOATS, INT32, INT64, Array, DType
+from ..arrays import FLOAT32, FLOATS, INT32, INT64, Array, DType
 from ..limits import WORK_PER_NUMBER
 from ..lod import Level
 from ..primitives import Activation, Arithmetic, GRUCell, LSTMCell, Reduction, Windows
 from ..reference import Backend, Progress, Replay, Routine
 from ..sizes import Shape
 from ..tensor import Constant, Tensor
-from . import activations, arithmetic, dense, paths, product, recurrent, rows, segments
+from . import activations, arithmetic, dense, numerals, paths, product, recurrent, rows, segments
 from . import windows as pooling
 from .buffers import allocate
 from .kernels import Kernel, all_variants
@@ -28,6 +28,7 @@ from .threads import split
 from .weights import Matrix, block_rows
 
 _ACTIVATION_WORK = 32
+_TEXT_WORTH_RELEASING_THE_GIL = 1 << 17
 _ROWS_WORTH_PACKING = 24
 _ROWS_WORTH_REUSING = 100
 
@@ -53,6 +54,19 @@ class CpuBackend(Backend):
         from .tapes import Tapes
 
         return Tapes(self, routine, inputs, apart).run
+
+    def read_json_array(self, text: memoryview, dtype: DType) -> Array | None:
+        is_closed = text and text[0] == ord("[") and text[-1] == ord("]")
+        if (dtype is not FLOAT32 and dtype is not INT64) or not is_closed:
+            return None
+        out, shape = np.empty(len(text) // 2, dtype), np.zeros(2 * numerals.MOST_AXES, INT64)
+        outs = (out, None) if dtype is FLOAT32 else (None, out)
+        whole = 0, len(text), len(text) > _TEXT_WORTH_RELEASING_THE_GIL
+        rank = numerals.read_array[INT32](np.asarray(text), *outs, shape, whole)
+        if rank == numerals.DECLINED:
+            return None
+        out.resize(shape.tolist()[:rank], refcheck=False)
+        return out
 
     def pack(self, weight: Tensor, start: int = 0, shape: tuple[int, int] | None = None) -> Matrix:
         return weight.derive(

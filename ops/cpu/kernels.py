@@ -26,6 +26,8 @@ from .threads import Span, run_parts
 
 # Parameters of kernels. An array may be None, which arrives as a null pointer.
 Numbers = Annotated[Any, "an array of the dtype that the kernel is compiled for"]
+Bytes = Annotated[Any, "an array of uint8"]
+Float32s = Annotated[Any, "an array of float32"]
 Int32s = Annotated[Any, "an array of int32"]
 Int64s = Annotated[Any, "an array of int64"]
 Words = Annotated[Any, "an array of any dtype, as 32-bit words"]
@@ -44,7 +46,7 @@ _compiling = threading.Lock()
 class Kernel(dict[DType, Callable[..., Any]]):
     """A function's machine code for each dtype, compiled or read from disk on first use.
 
-    One that returns an int tells with any but 0 that it has failed.
+    On a tape, one that returns an int tells with any but 0 that it has failed.
     """
 
     def __init__(self, function: Callable[..., Any], dtypes: Sequence[DType]) -> None:
@@ -113,6 +115,8 @@ class Kernel(dict[DType, Callable[..., Any]]):
 def _signature(function: Callable[..., Any], dtype: DType) -> Any:
     numba_types = {
         Numbers: Pointer(numba.from_dtype(dtype)),
+        Bytes: Pointer(types.uint8),
+        Float32s: Pointer(types.float32),
         Int32s: Pointer(types.int32),
         Int64s: Pointer(types.int64),
         Words: Pointer(types.uint32),

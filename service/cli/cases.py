@@ -70,7 +70,7 @@ def read_cases(path: Path, model: Model) -> list[Case]:
     records = [records] if isinstance(records, dict) else records
     if not records or not isinstance(records, list):
         raise InputError(f"{path} must hold a list of cases, got {quote(records)}")
-    settings, cases = read_settings(allow_writes=False), []
+    settings, cases = read_settings(allow_writes=False, backend="numpy"), []
     for position, record in enumerate(records):
         name = record.get("name", position) if isinstance(record, dict) else position
         try:

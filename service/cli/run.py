@@ -33,7 +33,7 @@ def run(
     from ..codec.replies import write_outputs
     from ..codec.requests import read_model_request
 
-    settings = read_settings(allow_writes=False)
+    settings = read_settings(allow_writes=False, backend=backend)
     try:
         body = sys.stdin.buffer.read() if str(request) == "-" else request.read_bytes()
     except OSError as error:

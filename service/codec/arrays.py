@@ -14,6 +14,7 @@ import numpy as np
 import simdjson
 
 from ...ops.arrays import FLOAT32, FLOAT64, INT64, MAX_RANK, Array, DType, convert
+from ...ops.backends import backend_for
 from ...ops.errors import InputError, quote
 from ...ops.sizes import Shape
 from . import outlines
@@ -77,6 +78,9 @@ class ArrayText:
 
     def dense(self, dtype: DType) -> Array:
         """The array as a tensor, whose rows must all have one shape."""
+        backend, text = backend_for(self.source.settings.backend), memoryview(self.source.text)
+        if (array := backend.read_json_array(text[self.start : self.stop], dtype)) is not None:
+            return array
         if self.stop - self.start <= PIECE_BYTES:
             piece = self.text
             numbers, skeleton = self._parse(piece, self.start, dtype), outlines.skeleton(piece)

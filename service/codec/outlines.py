@@ -16,8 +16,6 @@ from ...ops.errors import InputError
 from ...ops.sizes import Shape
 from .source import Text
 
-LONG_TEXT_BYTES, BYTES_PER_BRACKET = 1 << 15, 32
-
 _OPEN, _CLOSE, _COMMA, _NUMBER = b"[],0"
 _NOT_PUNCTUATION = bytes(set(range(256)) - set(b"[],"))
 _AS_ZEROS = bytes(byte if byte in b"[]," else _NUMBER for byte in range(256))
@@ -26,25 +24,7 @@ _RAGGED_HINT = "; for sequences of different lengths use `sequences`, or `data` 
 
 
 def skeleton(text: bytes) -> Text:
-    if len(text) >= LONG_TEXT_BYTES:
-        codes = np.frombuffer(text, np.uint8)
-        is_bracket = (codes == _OPEN) | (codes == _CLOSE)
-        if np.count_nonzero(is_bracket) <= len(text) // BYTES_PER_BRACKET:
-            return _skeleton_of_long_rows(codes, np.flatnonzero(is_bracket))
     return text.translate(None, _NOT_PUNCTUATION)
-
-
-def _skeleton_of_long_rows(codes: Array, brackets: Array) -> bytes:
-    """Counts the commas before each bracket 64 bytes at a time; `translate` visits every byte."""
-    words = np.zeros(len(codes) // 64 + 1, "<u8")
-    bits = np.packbits(codes == _COMMA, bitorder="little")
-    words.view(np.uint8)[: len(bits)] = bits
-    totals = np.bitwise_count(words).cumsum(dtype=np.int64)
-    word = brackets >> 6
-    before = totals[word] - np.bitwise_count(words[word] >> (brackets & 63).view(np.uint64))
-    marks = np.full(totals[-1] + len(brackets), _COMMA, np.uint8)
-    marks[before + np.arange(len(brackets))] = codes[brackets]
-    return marks.tobytes()
 
 
 def outline(text: Text) -> bytes:

@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ import orjson
 
 from ...ops.arrays import FLOAT32, INT64, Array, DType
 from ...ops.errors import InputError, LodserveError, quote
-from ...ops.lod import Level, Levels, parse_lengths, parse_lod
+from ...ops.lod import Level, Levels, one_short_level, parse_lengths, parse_lod
 from ...ops.sizes import Shape, all_known, show
 from ...ops.tensor import LoDTensor, Tensor
 from ..schemas import TensorObject, is_array, validate
@@ -19,7 +18,6 @@ from .source import Source
 
 _MOST_LEVELS = 16
 _SHORT_LOD_BYTES = 200
-_ONE_LEVEL = re.compile(rb"(\[)?\[(?:0|[1-9]\d{0,15})(?:, ?(?:0|[1-9]\d{0,15}))*\](?(1)\])")
 _NUMBERS_PER_EMPTY_ROW = 16  # a body so short is read on the event loop, which must not stall
 
 
@@ -149,9 +147,12 @@ def _check_combination(fields: TensorObject) -> None:
 
 def _read_levels(value: Any, source: Source, field: str) -> list[Any]:
     """A list of levels, or one level written bare."""
-    is_short = type(value) is ArrayText and value.stop - value.start < _SHORT_LOD_BYTES
-    if is_short and (found := _ONE_LEVEL.fullmatch(value.text)):  # quicker as a list
-        return orjson.loads(found[0]) if found[1] else [orjson.loads(found[0])]
+    if type(value) is ArrayText and value.stop - value.start < _SHORT_LOD_BYTES:
+        try:
+            if short := one_short_level(orjson.loads(value.text)):  # quicker than as an array
+                return [short]
+        except ValueError:
+            pass  # for the reader of arrays to explain
     try:
         if not is_array(value):
             raise InputError(f"expected a list of levels, got {quote(value)}")

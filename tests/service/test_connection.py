@@ -2,11 +2,15 @@
 
 import http.client
 import json
+import random
 import signal
 import socket
+import time
 import urllib.error
 import urllib.request
 from contextlib import ExitStack, closing, suppress
+from itertools import pairwise
+from types import SimpleNamespace
 
 import pytest
 
@@ -81,3 +85,78 @@ def test_a_request_that_crosses_sigterm_is_answered(wait_until):
         for connection in (used, unused):
             squared(connection)
         assert server.process.wait(60) == 0
+
+
+def on_the_wire(body, path=SQUARE, version="1.1", headers=""):
+    head = f"POST {path} HTTP/{version}\r\ncontent-length: {len(body)}\r\n{headers}\r\n"
+    return head.encode() + body
+
+
+def squaring(number, **options):
+    return on_the_wire(b'{"inputs": {"x": [%d]}}' % number, **options)
+
+
+class Wire:
+    """A socket, from which replies are read one after another."""
+
+    def __init__(self, server):
+        self.socket = socket.create_connection(("127.0.0.1", server.port), timeout=60)
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.send, self._file = self.socket.sendall, self.socket.makefile("rb")
+
+    def reply(self):
+        unclosed = SimpleNamespace(readline=self._file.readline, read=self._file.read, close=bool)
+        reply = http.client.HTTPResponse(SimpleNamespace(makefile=lambda _: unclosed))
+        reply.begin()
+        return json.loads(reply.read())
+
+    def out(self):
+        return self.reply()["outputs"]["out"]["data"]
+
+    def close(self):
+        self._file.close()
+        self.socket.close()
+
+
+@pytest.mark.parametrize("pause", [0, 0.001, 0.02])
+def test_requests_are_answered_in_order_wherever_the_bytes_are_cut(plain_server, pause):
+    rng = random.Random(0)
+    with closing(Wire(plain_server)) as wire:
+        for _ in range(25):
+            requests = [squaring(n) for n in range(3)]
+            stream = b"".join(requests)
+            edges = [len(requests[0]), 2 * len(requests[0]), requests[0].index(b"{")]
+            cuts = rng.sample([*edges, *rng.sample(range(1, len(stream)), 2)], 3)
+            for start, stop in pairwise([0, *sorted(cuts), len(stream)]):
+                wire.send(stream[start:stop])
+                time.sleep(pause)
+            assert [wire.out() for _ in requests] == [[0], [1], [4]]
+
+
+def test_a_request_inside_a_refused_body_is_not_served(plain_server):
+    with closing(Wire(plain_server)) as wire:
+        inner = squaring(2)
+        wire.send(on_the_wire(inner, "/v1/ops/nowhere").removesuffix(inner))
+        assert "nowhere" in wire.reply()["error"]
+        wire.send(inner)
+        time.sleep(0.05)
+        wire.send(squaring(3))
+        assert wire.out() == [9]
+
+
+def test_a_long_reply_to_a_short_request_leaves_the_connection_in_use(plain_server):
+    body = b'{"inputs": {"x": [1]}, "attrs": {"maxlen": 3000000}}'
+    with closing(Wire(plain_server)) as wire:
+        wire.send(on_the_wire(body, "/v1/ops/sequence_mask"))
+        time.sleep(0.2)  # the server has to wait for us, and meanwhile gets the next request
+        wire.send(squaring(3))
+        assert wire.out() == [[1] + [0] * 2_999_999]
+        assert wire.out() == [9]
+
+
+@pytest.mark.parametrize("options", [{"version": "1.0"}, {"headers": "Connection: Close\r\n"}])
+def test_a_connection_is_closed_if_the_client_expects_that(plain_server, options):
+    with closing(Wire(plain_server)) as wire:
+        wire.send(squaring(3, **options))
+        assert wire.out() == [9]
+        assert wire.socket.recv(1) == b""

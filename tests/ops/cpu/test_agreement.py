@@ -1,7 +1,5 @@
 """Seeded random calls: the cpu back end agrees with the numpy back end, and stays in bounds."""
 
-import ctypes
-import mmap
 import os
 import subprocess
 import sys
@@ -14,6 +12,7 @@ from lodserve.ops.cpu import backend, threads
 from lodserve.ops.tensor import Constant
 from support.cases import assert_outputs
 from support.draws import CALLS, Draw, draw_call
+from support.memory import before_a_guard_page
 
 CALLS_PER_OP = int(os.environ.get("CALLS_PER_OP", 40))
 TOLERANCES = {"float32": (2e-5, 2e-5), "float64": (1e-11, 1e-11)}
@@ -31,18 +30,6 @@ class WideDraw(Draw):
 
     def signal_shape(self):
         return self.upto(3), self.upto(40) + 1, self.upto(40) + 1
-
-
-def before_a_guard_page(array):
-    """A read-only copy of which one byte more is a segmentation fault."""
-    size = -(-array.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
-    memory = np.frombuffer(mmap.mmap(-1, size + mmap.PAGESIZE), np.uint8)
-    guard = ctypes.c_void_p(memory.ctypes.data + size)
-    assert ctypes.CDLL(None).mprotect(guard, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
-    copy = memory[size - array.nbytes : size].view(array.dtype).reshape(array.shape)
-    copy[...] = array
-    copy.setflags(write=False)
-    return copy
 
 
 def guarded(argument, kind):

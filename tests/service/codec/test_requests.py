@@ -9,8 +9,9 @@ import pytest
 
 from lodserve import InputError, LoDTensor
 from lodserve.ops import find_op
+from lodserve.ops.cpu import CpuBackend
 from lodserve.ops.errors import LodserveError
-from lodserve.service.codec import arrays, outlines, replies
+from lodserve.service.codec import arrays, replies
 from lodserve.service.codec.document import plain, read_document
 from lodserve.service.codec.requests import read_op_request
 from lodserve.service.codec.tensors import WrittenTensor
@@ -36,12 +37,12 @@ def assert_identical(got, want):
     np.testing.assert_array_equal(got.data, want.data)
 
 
-@pytest.fixture(params=["whole", "in pieces"])
+@pytest.fixture(params=["by the kernel", "whole", "in pieces"])
 def piece_size(request, monkeypatch):
+    if request.param != "by the kernel":
+        monkeypatch.setattr(CpuBackend, "read_json_array", lambda *_: None)
     if request.param == "in pieces":
         monkeypatch.setattr(arrays, "PIECE_BYTES", 5)
-        monkeypatch.setattr(outlines, "LONG_TEXT_BYTES", 1)
-        monkeypatch.setattr(outlines, "BYTES_PER_BRACKET", 1)
         monkeypatch.setattr(replies, "PIECE_NUMBERS", 3)
 
 

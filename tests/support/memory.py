@@ -1,0 +1,18 @@
+"""Memory in which a kernel cannot overrun unseen."""
+
+import ctypes
+import mmap
+
+import numpy as np
+
+
+def before_a_guard_page(array):
+    """A read-only copy of which one byte more is a segmentation fault."""
+    size = -(-array.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, size + mmap.PAGESIZE), np.uint8)
+    guard = ctypes.c_void_p(memory.ctypes.data + size)
+    assert ctypes.CDLL(None).mprotect(guard, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
+    copy = memory[size - array.nbytes : size].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    copy.setflags(write=False)
+    return copy
