@@ -20,6 +20,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import uvloop
@@ -31,40 +32,67 @@ from serving.tensors import Arrays, as_json, is_right, lac_sentences, v2_request
 US = "lodserve"
 SUM_TOLERANCE = 1e-4  # absolute: sums of 64 float32 numbers, added in any order
 
-Probes = list[tuple[bytes, Arrays]]  # requests, each with the outputs that it must get
+Probe = tuple[bytes, Arrays]  # a request, and the outputs that it must get
 
 
 @dataclass
 class Case:
     name: str
     clients: int
-    probes: dict[str, Probes]  # by server
+    probes: dict[str, list[Probe]]  # by server
     targets: dict[str, float]  # how many times a peer's rate ours should be
 
 
-def pooling_cases() -> Iterator[Case]:
-    rng = np.random.default_rng(0)
-    for size, rows, sequences, clients, over_triton, over_plain in (
-        ("small", 80, 8, 16, 1.3, 4),
-        ("large", 65_536, 1024, 1, 3, 10),
-    ):
+class Pooling(NamedTuple):
+    """One batch to sum, as each server takes it."""
+
+    x: np.ndarray
+    offsets: np.ndarray
+    sums: np.ndarray
+
+    @classmethod
+    def draw(cls, rows: int, sequences: int) -> "Pooling":
+        rng = np.random.default_rng(rows)
         x = rng.standard_normal((rows, 16), "float32")
         cuts = np.sort(rng.choice(np.arange(1, rows), sequences - 1, replace=False))
         offsets = np.array([0, *cuts, rows])
         sums = np.array([x[a:b].sum(0, "float64") for a, b in pairwise(offsets)], "float32")
-        want, want_batched = {"out": sums}, {"out": sums[None]}
-        batched = {"x": x[None], "x.lod0": offsets[None]}
+        return cls(x, offsets, sums)
 
-        body = {"inputs": {"x": {"data": x, "lod": [offsets]}}, "attrs": {"pool_type": "sum"}}
-        nested = [(post("/v1/ops/sequence_pool", as_json(body)), want)]
-        flat = [(v2_request("sum_pool", batched, binary=False), want_batched)]
-        probes = {US: nested, "triton": flat, "fastapi": nested}
-        yield Case(f"{size} JSON", clients, probes, {"triton": over_triton, "fastapi": over_plain})
+    def nested(self) -> Probe:
+        inputs = {"x": {"data": self.x, "lod": [self.offsets]}}
+        body = as_json({"inputs": inputs, "attrs": {"pool_type": "sum"}})
+        return post("/v1/ops/sequence_pool", body), {"out": self.sums}
 
-        ours = v2_request("sequence_pool", {"x": x, "x.lod0": offsets}, True, pool_type="sum")
-        theirs = v2_request("sum_pool", batched, binary=True)
-        probes = {US: [(ours, want)], "triton": [(theirs, want_batched)]}
+    def binary(self) -> Probe:
+        arrays = {"x": self.x, "x.lod0": self.offsets}
+        request = v2_request("sequence_pool", arrays, True, pool_type="sum")
+        return request, {"out": self.sums}
+
+    def for_triton(self, binary: bool) -> Probe:
+        arrays = {"x": self.x[None], "x.lod0": self.offsets[None]}
+        return v2_request("sum_pool", arrays, binary), {"out": self.sums[None]}
+
+
+def pooling_cases() -> Iterator[Case]:
+    small, large = [Pooling.draw(rows, 8) for rows in range(40, 121)], [Pooling.draw(65_536, 1024)]
+    for size, batches, clients, over_triton, over_plain in (
+        ("small", small, 16, 1.3, 4),
+        ("large", large, 1, 3, 10),
+    ):
+        nested = [each.nested() for each in batches]
+        probes = {US: nested, "triton": [each.for_triton(False) for each in batches]}
+        targets = {"triton": over_triton, "fastapi": over_plain}
+        yield Case(f"{size} JSON", clients, probes | {"fastapi": nested}, targets)
+        probes = {
+            US: [b.binary() for b in batches],
+            "triton": [b.for_triton(True) for b in batches],
+        }
         yield Case(f"{size} binary", clients, probes, {"triton": 1.2})
+    # More sizes than our server remembers, so that each request is new to it.
+    varied = [Pooling.draw(rows, count) for rows in range(41, 161) for count in range(1, 41)]
+    probes = {US: [b.binary() for b in varied], "triton": [b.for_triton(True) for b in varied]}
+    yield Case("binary, no size twice", 16, probes, {"triton": 1.2})
 
 
 def lac_case(folder: Path) -> Case:
@@ -95,7 +123,7 @@ async def measure(case: Case, ports: dict[str, int], options: argparse.Namespace
 
 
 def show(row: dict) -> None:
-    line = f"{row['case']:14}{row['server']:10}{row['per_second']:12,.1f}{row['p99_ms']:10.1f}"
+    line = f"{row['case']:23}{row['server']:10}{row['per_second']:12,.1f}{row['p99_ms']:10.1f}"
     if "ratio" in row:
         verdict = "met" if row["ratio"] >= row["target"] else "missed"
         line += f"{row['ratio']:11.2f}x{row['target']:7g}x  {verdict}"
@@ -143,7 +171,7 @@ def main() -> None:
     rows = []
     with contextlib.ExitStack() as stack:
         ports = {name: stack.enter_context(starters[name]()).port for name in wanted & {*starters}}
-        print(f"{'case':14}{'server':10}{'a second':>12}{'p99 ms':>10}{'we are':>12}{'target':>8}")
+        print(f"{'case':23}{'server':10}{'a second':>12}{'p99 ms':>10}{'we are':>12}{'target':>8}")
         for case in cases:
             for row in uvloop.run(measure(case, ports, options)):
                 show(row)

@@ -11,9 +11,10 @@ import numpy as np
 from .arrays import MAX_RANK, StandIn, is_fit
 from .attrs import Attrs, AttrSchema
 from .backends import backend_for
+from .calls import Call, run_plan
 from .errors import InputError, quote, unknown
 from .inputs import Argument, InputSlot, as_arguments, check_arguments, tensors_in
-from .limits import Budget, Limits
+from .limits import Limits
 from .plan import Plan
 from .reference import Backend, Replay
 from .tensor import LoDTensor, Tensor
@@ -85,6 +86,7 @@ class Op:
         self._shortcuts: dict[Hashable, _Shortcut] = {}
 
     def __call__(self, *tensors: Any, backend: str | Backend | None = None, **named: Any) -> Any:
+        # Host arrays and tensors that are given by position take a shortcut; all else `_call`.
         given: tuple[LoDTensor, ...] = ()
         kinds: tuple[Hashable, ...] = ()
         for tensor in tensors:
@@ -132,10 +134,9 @@ class Op:
         if symbol:
             outputs = self.select_outputs(plan, None if wants_all else self.outputs[:1])
             results = symbol.record(self, arguments, attrs, outputs)
-        elif (chosen := backend_for(backend, on_host)).on_host:
-            results = _compute_quietly(plan, chosen, not wants_all)
         else:
-            results = self._run(arguments, attrs, plan, chosen, not wants_all, on_host)
+            chosen = backend_for(backend, on_host)
+            results = run_plan(self, arguments, attrs, plan, chosen, not wants_all, on_host)
         if len(results) == 1 or not wants_all:
             return results[0]
         is_whole = len(results) == len(self.outputs)
@@ -216,34 +217,15 @@ class Op:
         attrs: Mapping[str, Any],
         outputs: Iterable[str] | None = None,
         limits: Limits | None = None,
-    ) -> "Call":
+    ) -> Call:
         """Check a call that is given by names, as a request is, without computing anything."""
         arguments = as_arguments(self.inputs, self.arguments_from(inputs))
         return Call(self, arguments, self._parse_attrs(attrs), outputs, limits or Limits())
 
-    def bind_example(self, example: Example) -> "Call":
+    def bind_example(self, example: Example) -> Call:
         inputs = {k: v for k, v in example.arguments.items() if k in self._input_names}
         attrs = {k: v for k, v in example.arguments.items() if k not in inputs}
         return self.bind(inputs, attrs)
-
-    def _run(
-        self,
-        arguments: list[Argument],
-        attrs: Attrs,
-        plan: Plan,
-        backend: Backend,
-        first_only: bool,
-        to_host: bool = True,
-    ) -> list[LoDTensor]:
-        if backend.on_host:
-            return _compute_quietly(plan, backend, first_only)
-        placed = iter(backend.upload([tensor for _, tensor in tensors_in(self.inputs, arguments)]))
-        arguments = [
-            [next(placed) for _ in each] if type(each) is list else each and next(placed)
-            for each in arguments
-        ]
-        results = _compute_quietly(self.rule(*arguments, **attrs), backend, first_only)
-        return backend.download(results) if to_host else results
 
     def __repr__(self) -> str:
         return f"<op {self.name}>"
@@ -273,69 +255,9 @@ class _Shortcut:
         return list(result)
 
 
-# NaN and infinity are results like any other.
-_compute_quietly = np.errstate(all="ignore")(Plan.compute)
-
-
 @functools.cache
 def _result_type(op_name: str, outputs: tuple[str, ...]) -> Callable[..., Any]:
     return namedtuple(op_name, outputs)
-
-
-class Call:
-    """A call that has passed its checks and its limits, and is ready to run."""
-
-    def __init__(
-        self,
-        op: Op,
-        arguments: list[Argument],
-        attrs: Attrs,
-        outputs: Iterable[str] | None,
-        limits: Limits,
-    ) -> None:
-        tensors = [tensor for _, tensor in tensors_in(op.inputs, arguments)]
-        budget = Budget(limits)
-        budget.admit(tensors)
-        self.op, self.arguments, self.attrs = op, arguments, attrs
-        self.plan = op.plan(arguments, attrs)
-        self.outputs = op.select_outputs(self.plan, outputs)
-        budget.charge(op.name, self.plan, tensors, self.outputs.values())
-        self.work, self.peak_bytes = budget.work, budget.peak_bytes
-
-    @property
-    def inputs(self) -> dict[str, Argument]:
-        pairs = zip(self.op.inputs, self.arguments, strict=True)
-        return {slot.name: argument for slot, argument in pairs if argument is not None}
-
-    def run(self, backend: str | Backend | None = None) -> dict[str, LoDTensor]:
-        chosen = backend_for(backend)
-        return _named_results(
-            self.op, self.arguments, self.attrs, self.plan, (*self.outputs,), chosen
-        )
-
-    def replay(self, backend: Backend, names: Sequence[str]) -> Replay | None:
-        """This call for other batches of the inputs `names`, if the back end can replay it."""
-        op, attrs, outputs, inputs = self.op, self.attrs, (*self.outputs,), self.inputs
-
-        def routine(on: Backend, tensors: Sequence[LoDTensor]) -> list[LoDTensor]:
-            arguments = op.arguments_from(dict(zip(names, tensors, strict=True)))
-            plan = op.plan(arguments, attrs)
-            return [*_named_results(op, arguments, attrs, plan, outputs, on).values()]
-
-        declared = op.any_batch_like({name: inputs[name] for name in names})
-        can_replay = op.may_be_replayed and backend.can_replay(routine, declared)
-        return backend.replay(routine, declared) if can_replay else None
-
-
-def _named_results(
-    op: Op, arguments: list[Argument], attrs: Attrs, plan: Plan, names: tuple[str, ...], on: Backend
-) -> dict[str, LoDTensor]:
-    first_only = names == op.outputs[:1]
-    results = op._run(arguments, attrs, plan, on, first_only)
-    if first_only:
-        return {names[0]: results[0]}
-    produced = dict(zip(op.select_outputs(plan, None), results, strict=False))
-    return {name: produced[name] for name in names}
 
 
 def op(

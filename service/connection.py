@@ -1,6 +1,7 @@
 """One client's connection: uvicorn's, with what it lacks for clients that are not well behaved."""
 
 import asyncio
+import math
 
 import httptools
 import orjson
@@ -22,7 +23,8 @@ class Connection(HttpToolsProtocol):
     """
 
     _head_bytes = 0
-    _closing = _mid_request = _was_asked = False
+    _closing = _mid_request = False
+    _idle_since = -math.inf
     _line: Line | None = None
     _unread = b""
     _waiting: asyncio.TimerHandle | None = None
@@ -51,11 +53,11 @@ class Connection(HttpToolsProtocol):
         if is_held_up or len(data) > MOST_BYTES or not data.startswith(b"POST /v"):
             self._feed_uvicorn(data)
         elif (request := self._whole.parse(data)) and (to := self._gateway.target(request.url)):
-            self._line, self._was_asked = Line(self.transport, self.flow, self.server_state), True
+            self._line = Line(self.transport, self.flow, self.server_state)
             self._task = self.loop.create_task(self._answer(request, to, self._line))
             self.tasks.add(self._task)
         elif request is None and self._whole.may_follow and not has_waited:
-            self._unread, self._was_asked = data, True
+            self._unread, self._idle_since = data, self.loop.time()
             self._waiting = self.loop.call_later(
                 _BODY_FOLLOWS_SECONDS, lambda: self._feed_uvicorn(self._stop_waiting())
             )
@@ -67,7 +69,7 @@ class Connection(HttpToolsProtocol):
             await self._gateway.answer(request, target, line)
         finally:
             self.tasks.discard(self._task)
-            self._line = None
+            self._line, self._idle_since = None, self.loop.time()
             if line.is_last or not line.is_done:
                 self.transport.close()
             elif self._unread and not self.transport.is_closing():
@@ -126,13 +128,13 @@ class Connection(HttpToolsProtocol):
 
     def _close_if_idle(self) -> None:
         # A request on a line leaves the clock running, since setting it again takes time.
-        if self._was_asked or self._line:
-            self._close_unless_asked(self.timeout_keep_alive)
+        idle = 0 if self._line else self.loop.time() - self._idle_since
+        if idle < self.timeout_keep_alive:
+            self._close_unless_asked(self.timeout_keep_alive - idle)
         else:
             self.transport.close()
 
     def _close_unless_asked(self, seconds: float) -> None:
-        self._was_asked = False
         self._unset_keepalive_if_required()
         self.timeout_keep_alive_task = self.loop.call_later(
             seconds, self.timeout_keep_alive_handler

@@ -6,7 +6,8 @@ That holds for the calls that the back end can replay: their rules see nothing b
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ..ops.declaration import Call, Op
+from ..ops.calls import Call
+from ..ops.declaration import Op
 from ..ops.limits import Limits
 from ..ops.reference import Backend, Replay
 from ..ops.tensor import LoDTensor

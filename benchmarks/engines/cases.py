@@ -104,6 +104,7 @@ def pooling_cases() -> Iterator[Case]:
         (4096, 50, 100, ("sum", "max")),
         (100_000, 5, 16, ("sum", "average", "max")),
         (32, 30, 128, ("sum", "max")),
+        (1, 2, 8, ("sum",)),
     ):
         for pool_type in pool_types:
             name = f"{pool_type} pool, {count} × {mean} × {width}"

@@ -2,7 +2,7 @@
 
 import math
 
-from ...ops.declaration import Call
+from ...ops.calls import Call
 from ...ops.errors import InputError
 from ...ops.families.shapes import transpose, unsqueeze
 from ...ops.limits import Limits

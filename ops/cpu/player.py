@@ -14,9 +14,9 @@ ONE, ARRAYS, ARENA, ARENA_BYTES, MOST_WORK, FIRST = range(6)
 
 # A condition is the sum of the relations that it allows between its operands.
 LESS, EQUAL, GREATER = 1, 2, 4
-ADD, MULTIPLY, DIVIDE, LEAST, MASK = range(8, 13)
-READ = 13  # the word at the address a + b
-CALL = 14  # the machine code at a, of the kernel numbered b, on the registers just before
+ADD, MULTIPLY, DIVIDE, LEAST, MOST, MASK = range(8, 14)
+READ = 14  # the word at the address a + b
+CALL = 15  # the machine code at a, of the kernel numbered b, on the registers just before
 
 FINISHED = -1
 
@@ -54,5 +54,5 @@ def play(
         elif action == DIVIDE:
             registers[number] = a // b
         else:
-            registers[number] = min(a, b)
+            registers[number] = min(a, b) if action == LEAST else max(a, b)
     return FINISHED

@@ -13,7 +13,7 @@ from ...ops.declaration import Op, all_ops
 from ...ops.errors import InputError, quote
 from ..batching import Job, ModelJob
 from ..codec.document import read_document
-from ..codec.protocol import HEADER_LENGTH, VERSION, Inference, read_inference, tensor_metadata
+from ..codec.protocol import HEADER_LENGTH, VERSION, Inference, tensor_metadata
 from ..codec.replies import PIECE_NUMBERS
 from ..codec.source import Text
 from ..errors import NotFound
@@ -107,7 +107,7 @@ async def infer(exchange: Current, name: str) -> Reply:
     settings = service.settings
 
     def read(body: Text) -> tuple[Inference, Job]:
-        request = read_inference(body, exchange.headers.get(HEADER_LENGTH), settings)
+        request = Inference(body, exchange.headers.get(HEADER_LENGTH), settings)
         outputs = request.output_names(target.outputs)
         if isinstance(target, Op):
             inputs, attrs = request.op_inputs(target), request.envelope.attrs

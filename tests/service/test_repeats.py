@@ -84,15 +84,19 @@ def test_binary_requests_with_one_header_get_their_own_answers(plain_server):
         {"name": name, "datatype": kind, "shape": shape, "parameters": {"binary_data_size": size}}
         for name, kind, shape, size in tensors
     ]
-    header = json.dumps({"inputs": inputs, "parameters": {"pool_type": "sum"}}).encode()
 
-    def post(x, offsets, tail=b""):
+    def post(x, offsets, tail=b"", **fields):
+        request = {**fields, "inputs": inputs, "parameters": {"pool_type": "sum"}}
+        header = json.dumps(request).encode()
         body = header + np.array(x, "float32").tobytes() + np.array(offsets).tobytes() + tail
         length = {"Inference-Header-Content-Length": str(len(header))}
         return plain_server.post("/v2/models/sequence_pool/infer", body, headers=length)
 
     for n in range(4):
         assert post([n, 5], [0, 1, 2]).json()["outputs"][0]["data"] == [n, 5]
+    for name in ("7", "seventy", None, "", "a b", "a c"):
+        reply = post([1, 5], [0, 1, 2], **({} if name is None else {"id": name})).json()
+        assert (reply.get("id"), reply["outputs"][0]["data"]) == (name, [1, 5])
     assert post([1, 5], [0, 0, 2]).json()["outputs"][0]["data"] == [0, 6]
     assert post([1, 5], [0, 3, 2]).status_code == 422
     assert post([1, 5], [0, 1, 2], b"!").status_code == 400

@@ -39,7 +39,7 @@ class Tapes:
         elif self._recordings_left > 0 and all(tensor.data.size for tensor in tensors):
             self._recordings_left -= 1
             recorder = Recorder(self._declared, tensors)
-            if recorder.record(self._routine) and recorder.calls:
+            if recorder.record(self._routine) and not recorder.only_makes_views:
                 self.tapes.append(recorder.tape(self._apart))
         return results
 

@@ -37,9 +37,9 @@ def place(uses: Sequence[Sequence[Memory]], code: Assembler) -> Any:
 
     taken: Any = 0
     for slot in slots:
-        address = Size(code, player.ARENA, 1, 0) + taken
+        address = Size(code, player.ARENA) + taken
         for memory in slot.tenants:
             memory.address = address
-        end = Size(code, slot.register, slot.factor or 1, 0) + (taken + CACHE_LINE_BYTES - 1)
+        end = Size(code, slot.register, slot.factor or 1) + (taken + CACHE_LINE_BYTES - 1)
         taken = code.compute(player.MASK, end, -CACHE_LINE_BYTES)
     return taken

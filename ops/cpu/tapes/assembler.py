@@ -50,7 +50,9 @@ class Size:
     __slots__ = ("_assembler", "example", "factor", "register")
     __array_ufunc__ = None
 
-    def __init__(self, assembler: Assembler, register: int, factor: int, example: int) -> None:
+    def __init__(
+        self, assembler: Assembler, register: int, factor: int = 1, example: int = 0
+    ) -> None:
         self._assembler = assembler
         self.register, self.factor, self.example = register, factor, example
 

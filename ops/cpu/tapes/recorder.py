@@ -19,7 +19,7 @@ from ..player import EQUAL, GREATER, LESS
 from .arena import place
 from .assembler import Assembler, Size, operand
 from .stand_ins import Buffer, LevelStandIn, Memory
-from .tape import MOST_INSTRUCTIONS, Output, Tape
+from .tape import MOST_INSTRUCTIONS, Needs, Output, Tape
 
 _MADE_UP_SIZE = 12
 
@@ -37,18 +37,21 @@ class Recorder(CpuBackend):
     def __init__(self, declared: Sequence[Tensor], examples: Sequence[Tensor]) -> None:
         """The tape will take any size that is free in `declared`, as far as the routine lets it."""
         self.calls: list[Call] = []
+        self.only_makes_views = False  # which a tape would copy
         self._code = code = Assembler()
         self._array_count = 0
         # Which array's length gives a register's value, and by how much it is longer.
         self._lengths: dict[int, tuple[int, int]] = {player.ONE: (-1, 0)}
         self._outputs: list[Output] = []
-        self._list = Size(code, player.ARRAYS, 1, 0)
+        self._list = Size(code, player.ARRAYS)
         self._inputs = [self._stand_in(*pair) for pair in zip(declared, examples, strict=True)]
 
     def record(self, routine: Routine) -> bool:
         """Tells whether the routine can go on a tape."""
         try:
-            for result in routine(self, self._inputs):
+            results = routine(self, self._inputs)
+            self.only_makes_views = not self.calls
+            for result in results:
                 self._give(result)
         except Exception:  # it needs values, or NumPy; and any real fault shows in a real run
             return False
@@ -62,15 +65,14 @@ class Recorder(CpuBackend):
             for call in self.calls
         ]
         arena_bytes = place(buffers, code)
-        least = 0  # of the negated work
+        most_work: Any = 0
         for work in works:
-            least = code.compute(player.LEAST, least, -work)  # type: ignore[assignment]
-        needs = [
-            code.append(player.ADD, need) for need in (arena_bytes, sum(works), -least, len(works))
-        ]
+            most_work = code.compute(player.MOST, most_work, work)
+        amounts = arena_bytes, sum(works), most_work, len(works)
+        needs = Needs(*(code.append(player.ADD, amount) for amount in amounts))
         checks = (
-            code.append(LESS | EQUAL, arena_bytes, Size(code, player.ARENA_BYTES, 1, 0)),
-            code.append(LESS, sum(works), Size(code, player.MOST_WORK, 1, 0)),
+            code.append(LESS | EQUAL, arena_bytes, Size(code, player.ARENA_BYTES)),
+            code.append(LESS, sum(works), Size(code, player.MOST_WORK)),
         )
         for call in self.calls:
             for argument in call.arguments:

@@ -2,6 +2,8 @@
 
 import threading
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +13,7 @@ from ...sizes import Shape
 from ...tensor import LoDTensor
 from .. import player, threads
 from ..buffers import SCRATCH_BYTES, allocate, scratch_space
+from ..player import play
 from .pieces import cut
 
 MOST_INSTRUCTIONS = 1 << 15
@@ -22,15 +25,27 @@ _PYTHON_WORK = 1_200_000  # what it takes to cut a tensor, or to call a kernel w
 
 
 class Output(NamedTuple):
-    """It has `(len(arrays[rows_of]) - spare) * factor` rows, or `factor` if `rows_of` is -1."""
+    """How to allocate a result before the tape is played."""
 
     dtype: DType
-    rows_of: int
-    spare: int
+    rows_of: int  # the array whose length gives the rows, or -1 if they are fixed
+    spare: int  # by which that array is longer than what it counts: 1 for offsets
     factor: int
     row: Shape
-    levels_of: int  # an input
+    levels_of: int  # the input that has its LoD, or -1
     levels: slice
+
+    def rows(self, arrays: Sequence[Array]) -> int:
+        return (1 if self.rows_of < 0 else len(arrays[self.rows_of]) - self.spare) * self.factor
+
+
+class Needs(NamedTuple):
+    """What a batch takes; or on a tape, the registers that come to hold that."""
+
+    arena_bytes: int
+    work: int
+    most_work_in_a_call: int
+    calls: int
 
 
 class _ThisThread(threading.local):
@@ -41,97 +56,75 @@ class _ThisThread(threading.local):
 _this_thread = _ThisThread()
 
 
+@dataclass(slots=True, eq=False)
 class Tape:
-    __slots__ = (
-        "_apart",
-        "_checks",
-        "_constants",
-        "_needs",
-        "_outputs",
-        "_play",
-        "_whole",
-        "_words",
-    )
-
-    def __init__(
-        self,
-        words: Array,
-        needs: Sequence[int],
-        checks: Sequence[int],
-        outputs: Sequence[Output],
-        constants: Sequence[Array],
-        apart: bool,
-    ) -> None:
-        """Args:
-        needs: The registers with the arena's bytes, all the work, the most in one call, and the
-            number of calls.
-        checks: The instructions that fail if the arena is too small, or the work too long.
-        constants: The arrays whose addresses are on the tape, and which must live as long.
-        """
-        self._words, self._needs, self._checks = words, needs, checks
-        self._outputs, self._constants, self._apart = outputs, constants, apart
-        self._play, self._whole = player.play[INT32], (player.FIRST, len(words), False)
+    words: Array
+    needs: Needs
+    checks: Sequence[int]  # the instructions that fail if the needs are more than was granted
+    outputs: Sequence[Output]
+    constants: Sequence[Array]  # their addresses are on the tape, so they must live as long
+    apart: bool
 
     def play(self, tensors: Sequence[LoDTensor]) -> list[LoDTensor] | None:
-        """The results; None if the tape does not fit, and none if they are better made without."""
-        arrays, results = [], []
-        for tensor in tensors:
-            arrays.append(tensor.data)
-            for level in tensor.levels:
-                arrays.append(level.offsets)
-        for dtype, rows_of, spare, factor, row, levels_of, levels in self._outputs:
-            rows = factor if rows_of < 0 else (len(arrays[rows_of]) - spare) * factor
-            arrays.append(out := allocate((rows, *row), dtype))
-            lod = () if levels_of < 0 else tensors[levels_of].levels[levels]
+        """The results. None if the tape does not fit; empty if it does, but would be slower."""
+        arrays, results = _arrays_of(tensors), []
+        for output in self.outputs:
+            arrays.append(out := allocate((output.rows(arrays), *output.row), output.dtype))
+            lod = () if output.levels_of < 0 else tensors[output.levels_of].levels[output.levels]
             results.append(LoDTensor.trusted(out, lod))
+        # Most batches are small: they need only this thread's scratch space, and keep the GIL.
         (arena, registers), quick = _this_thread.memory, threads.WORTH_RELEASING_THE_GIL
-        end = self._play(
-            self._words, id(arrays), arena, SCRATCH_BYTES, quick, registers, self._whole
-        )
+        whole = player.FIRST, len(self.words), False
+        end = play[INT32](self.words, id(arrays), arena, SCRATCH_BYTES, quick, registers, whole)
         if end == player.FINISHED:
             return results
-        if end not in self._checks:
+        if end not in self.checks:
             return None
-        size, work, most_in_a_kernel, calls = map(registers.item, self._needs)
-        if self._apart and self._play_in_pieces(tensors, results, size, work):
-            return results
-        is_shared = threads.part_count(most_in_a_kernel - _PYTHON_WORK * (calls - 1)) > 1
-        if is_shared or size > _MOST_ARENA_BYTES:
-            return []
-        return results if self._play_long(arrays, size, work) else None
 
-    def _play_long(self, arrays: list[Array], size: int, work: int) -> bool:
-        arena, registers = scratch_space(size // 4, FLOAT32), _this_thread.memory[1]
-        whole = *self._whole[:2], work >= threads.WORTH_RELEASING_THE_GIL
-        end = self._play(self._words, id(arrays), arena, size, work + 1, registers, whole)
+        needs = Needs(*map(registers.item, self.needs))
+        if self.apart and self._play_in_pieces(tensors, results, needs):
+            return results
+        gain = needs.most_work_in_a_call - _PYTHON_WORK * (needs.calls - 1)
+        if threads.part_count(gain) > 1 or needs.arena_bytes > _MOST_ARENA_BYTES:
+            return []
+        return results if self._play_long(arrays, needs.arena_bytes, needs.work) else None
+
+    def _play_long(self, arrays: list[Array], arena_bytes: int, work: int) -> bool:
+        arena, registers = scratch_space(arena_bytes // 4, FLOAT32), _this_thread.memory[1]
+        whole = player.FIRST, len(self.words), work >= threads.WORTH_RELEASING_THE_GIL
+        end = play[INT32](self.words, id(arrays), arena, arena_bytes, work + 1, registers, whole)
         return bool(end == player.FINISHED)
 
     def _play_in_pieces(
-        self, tensors: Sequence[LoDTensor], results: list[LoDTensor], size: int, work: int
+        self, tensors: Sequence[LoDTensor], results: list[LoDTensor], needs: Needs
     ) -> bool:
         """Threads then meet once, not after each kernel. Each piece writes its own rows."""
-        sharers = threads.part_count(work - _PYTHON_WORK * len(tensors))
-        count = sharers * -(-size // (sharers * _PIECE_ARENA_BYTES) or -1)
+        sharers = threads.part_count(needs.work - _PYTHON_WORK * len(tensors))
+        count = sharers * (1 + needs.arena_bytes // (sharers * _PIECE_ARENA_BYTES))
         if count == 1 or not (batches := cut(tensors, count)):
             return False
-        pieces = [
-            [a for t in batch for a in (t.data, *(n.offsets for n in t.levels))]
-            for batch in batches
-        ]
-        for output, result in zip(self._outputs, results, strict=True):
-            stop = 0
-            for arrays in pieces:
-                start, stop = (
-                    stop,
-                    stop + (len(arrays[output.rows_of]) - output.spare) * output.factor,
-                )
-                arrays.append(result.data[start:stop])
-            if output.rows_of < 0 or stop != result.shape[0]:
+        pieces = [_arrays_of(batch) for batch in batches]
+        for output, result in zip(self.outputs, results, strict=True):
+            *cuts, total = accumulate(output.rows(arrays) for arrays in pieces)
+            if total != result.shape[0]:
                 return False
-        room, played = min(size, 2 * size // count + SCRATCH_BYTES), []
+            for arrays, rows in zip(pieces, np.split(result.data, cuts), strict=True):
+                arrays.append(rows)
+        # Generous, as pieces are uneven. One that needs more still is declined, like any other.
+        room = min(needs.arena_bytes, 2 * needs.arena_bytes // count + SCRATCH_BYTES)
+        played: list[bool] = []
 
-        def play_every_nth(first: int) -> None:
-            played.extend([self._play_long(each, room, work) for each in pieces[first::sharers]])
+        def play_share(first: int) -> None:
+            played.extend([self._play_long(a, room, needs.work) for a in pieces[first::sharers]])
 
-        threads.run_parts(play_every_nth, range(sharers))
+        threads.run_parts(play_share, range(sharers))
         return all(played)
+
+
+def _arrays_of(tensors: Sequence[LoDTensor]) -> list[Array]:
+    arrays = []
+    for tensor in tensors:
+        arrays.append(tensor.data)
+        for level in tensor.levels:
+            arrays.append(level.offsets)
+    return arrays

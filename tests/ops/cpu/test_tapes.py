@@ -167,6 +167,11 @@ def test_results_outlive_later_runs():
     assert_outputs(kept, want)
 
 
+def test_a_view_stays_a_view():
+    x = np.ones((4, 6), "float32")
+    assert all(np.shares_memory(ops.flatten(x).data, x) for _ in range(5))
+
+
 def test_threads_play_one_tape_at_once():
     model, batches = warmed(deep_model(3, 64)), [sentences(n, 200 - n) for n in range(16)]
     wanted = [model.run(batch)["steps"].data for batch in batches]
