@@ -15,8 +15,10 @@ from .calls import Call, run_plan
 from .errors import InputError, quote, unknown
 from .inputs import Argument, InputSlot, as_arguments, check_arguments, tensors_in
 from .limits import Limits
+from .lod import Level
 from .plan import Plan
 from .reference import Backend, Replay
+from .sizes import FREE
 from .tensor import LoDTensor, Tensor
 
 DOMAIN = "ai.lodserve"
@@ -203,10 +205,10 @@ class Op:
     def any_batch_like(self, inputs: Mapping[str, LoDTensor]) -> list[Tensor]:
         """The inputs as they would be declared for a model, with free rows but in the weights."""
         return [
-            Tensor.declare(
+            Tensor(
                 each.dtype,
-                each.shape if name in self.weight_names else each.shape and (None, *each.shape[1:]),
-                each.lod_level,
+                each.shape if name in self.weight_names else each.shape and (FREE, *each.shape[1:]),
+                tuple(Level.unknown() for _ in each.levels),
             )
             for name, each in inputs.items()
         ]

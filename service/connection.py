@@ -23,11 +23,12 @@ class Connection(HttpToolsProtocol):
     """
 
     _head_bytes = 0
-    _closing = _mid_request = False
+    _closing = False
+    _mid_request = False  # uvicorn's parser has the start of a request, so it must get the rest
     _idle_since = -math.inf
     _line: Line | None = None
-    _unread = b""
-    _waiting: asyncio.TimerHandle | None = None
+    _pipelined = b""  # what came while a request was on its line
+    _begun: tuple[bytes, asyncio.TimerHandle] | None = None  # a request that may yet become whole
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -43,10 +44,10 @@ class Connection(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         if self._line:
-            self._unread += data
+            self._pipelined += data
             self.flow.pause_reading()
             return
-        if has_waited := self._waiting is not None:
+        if has_waited := self._begun is not None:
             data = self._stop_waiting() + data
         is_busy = self._mid_request or (self.cycle and not self.cycle.response_complete)
         is_held_up = is_busy or self._closing or self.flow.write_paused
@@ -57,10 +58,10 @@ class Connection(HttpToolsProtocol):
             self._task = self.loop.create_task(self._answer(request, to, self._line))
             self.tasks.add(self._task)
         elif request is None and self._whole.may_follow and not has_waited:
-            self._unread, self._idle_since = data, self.loop.time()
-            self._waiting = self.loop.call_later(
+            timer = self.loop.call_later(
                 _BODY_FOLLOWS_SECONDS, lambda: self._feed_uvicorn(self._stop_waiting())
             )
+            self._begun, self._idle_since = (data, timer), self.loop.time()
         else:
             self._feed_uvicorn(data)
 
@@ -72,16 +73,17 @@ class Connection(HttpToolsProtocol):
             self._line, self._idle_since = None, self.loop.time()
             if line.is_last or not line.is_done:
                 self.transport.close()
-            elif self._unread and not self.transport.is_closing():
-                pipelined, self._unread = self._unread, b""
+            elif self._pipelined and not self.transport.is_closing():
+                pipelined, self._pipelined = self._pipelined, b""
                 self.flow.resume_reading()
                 self.data_received(pipelined)
 
     def _stop_waiting(self) -> bytes:
-        if self._waiting:
-            self._waiting.cancel()
-        unread, self._unread, self._waiting = self._unread, b"", None
-        return unread
+        if self._begun is None:
+            return b""
+        (data, timer), self._begun = self._begun, None
+        timer.cancel()
+        return data
 
     def on_message_begin(self) -> None:
         self._mid_request = True

@@ -17,6 +17,8 @@ from .exchange import Headers
 
 MOST_BYTES = 1 << 16
 
+_END = object()
+
 
 class WholeRequest(NamedTuple):
     url: bytes
@@ -36,7 +38,7 @@ class WholeRequestParser:
             on_url=self._events.append,
             on_header=self._headers.__setitem__,
             on_body=self._events.append,
-            on_message_complete=partial(self._events.append, None),
+            on_message_complete=partial(self._events.append, _END),
         )
         self._parser = httptools.HttpRequestParser(self._callbacks)
 
@@ -44,9 +46,9 @@ class WholeRequestParser:
         """The request, if `data` is exactly one POST with nothing unusual about it."""
         try:
             self._parser.feed_data(data)
-            url, body, end = self._events
-        except (httptools.HttpParserError, httptools.HttpParserUpgrade, ValueError):
-            url = body = end = b""
+            events = self._events.copy()
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+            events = []
         headers = {name.lower(): value.rstrip() for name, value in self._headers.items()}
         self._events.clear()
         self._headers.clear()
@@ -54,15 +56,14 @@ class WholeRequestParser:
             b"expect" not in headers
             and headers.get(b"connection", b"keep-alive").lower() == b"keep-alive"
         )
-        if (
-            end is None
-            and is_usual
-            and data.startswith(b" HTTP/1.1\r\n", len(b"POST ") + len(url))
-            and data.find(b"\r\n\r\n") + 4 + len(body) == len(data)
-        ):
-            return WholeRequest(url, headers, body)
-        length = headers.get(b"content-length", b"")
-        self.may_follow = is_usual and end is not None and 0 < len(length) < len(str(MOST_BYTES))
+        if is_usual and len(events) == 3 and events[2] is _END:
+            url, body, _ = events
+            is_all = data.find(b"\r\n\r\n") + 4 + len(body) == len(data)
+            if is_all and data.startswith(b" HTTP/1.1\r\n", len(b"POST ") + len(url)):
+                return WholeRequest(url, headers, body)
+        is_begun = is_usual and bool(events) and _END not in events
+        length = headers.get(b"content-length", b"")[:20]
+        self.may_follow = is_begun and length.isdigit() and int(length) < MOST_BYTES
         self._parser = httptools.HttpRequestParser(self._callbacks)
         return None
 

@@ -9,10 +9,10 @@ from ...ops.families.elementwise import add
 from ...ops.families.linear import embedding_pool, fc
 from ...ops.families.shapes import concat
 from ...ops.limits import WORK_PER_NUMBER
-from ...ops.sizes import all_known
-from ..graph import Node, names_in
+from ...ops.sizes import FREE, all_known
+from ..graph import Node, Source, names_in
 from .rewriting import Draft, changed
-from .simplifications import EXPANSIONS
+from .simplifications import EXPANSIONS, MOST_WORK_AT_LOAD
 
 _TAKES_BIAS = ("fc", "sequence_conv")
 _TAKES_ACTIVATION = (*_TAKES_BIAS, "row_conv")
@@ -59,21 +59,22 @@ def merge_linear_layers(draft: Draft, node: Node) -> Node | None:
     if not first or first.op is not fc or first.attrs["act"] not in _NO_ACTIVATION:
         return None
     inner, outer = _parameters(draft, first), _parameters(draft, node)
-    if not inner or not outer:
+    if not inner or not outer or draft.input(first).shape[-1] is FREE:
         return None
     (depth, middle), width = inner["weight"].shape, outer["weight"].shape[1]
     spared = outer["weight"].size + (inner["weight"].size if draft.private_maker(node) else 0)
-    if depth * width >= spared or not draft.take_room(depth * width * inner["weight"].itemsize):
+    if depth * width >= spared or depth * middle * width > MOST_WORK_AT_LOAD:
         return None
-    # In float64, so that merging adds no error of its own.
-    weight = outer["weight"].astype(FLOAT64)
+    if not draft.take_room(depth * width * inner["weight"].itemsize):
+        return None
+    dtype, precise = outer["weight"].dtype, outer["weight"].astype(FLOAT64)
     with np.errstate(all="ignore"):
-        merged = {
-            "weight": inner["weight"] @ weight,
-            "bias": inner.get("bias", np.zeros(middle)) @ weight + outer.get("bias", 0),
-        }
-        names = {k: draft.new_weight(v.astype(outer["weight"].dtype)) for k, v in merged.items()}
-    return changed(node, node, {"x": first.inputs["x"], **names})
+        weight = (inner["weight"] @ precise).astype(dtype)
+        bias = (inner.get("bias", np.zeros(middle)) @ precise + outer.get("bias", 0)).astype(dtype)
+    if not (np.isfinite(weight).all() and np.isfinite(bias).all()):
+        return None
+    merged = {"weight": draft.new_weight(weight), "bias": draft.new_weight(bias)}
+    return changed(node, node, {"x": first.inputs["x"], **merged})
 
 
 def multiply_before_expanding(draft: Draft, node: Node) -> Node | None:
@@ -81,24 +82,32 @@ def multiply_before_expanding(draft: Draft, node: Node) -> Node | None:
     joined = draft.private_maker(node) if node.op is fc else None
     if not joined or joined.op is not concat or draft.input(node).ndim != 2:
         return None
-    parameters, (first, *others) = _parameters(draft, node), names_in(joined.inputs["x"])
-    repeated = next((name for name in others if _repeats_rows_for(draft, name, first)), None)
-    if not parameters or not repeated or joined.attrs["axis"] not in (1, -1):
+    parts, parameters = names_in(joined.inputs["x"]), _parameters(draft, node)
+    widths = [draft.values[part].shape[1] for part in parts]
+    if not parameters or joined.attrs["axis"] not in (1, -1) or not all_known(widths):
         return None
-    place, widths = 1 + others.index(repeated), [draft.values[n].shape[1] for n in (first, *others)]
     # Adding the two shares takes a pass over the result, which a narrow query does not repay.
-    if not all_known(widths) or widths[place] < 2 * WORK_PER_NUMBER:
+    queries = [
+        place
+        for place in range(1, len(parts))
+        if widths[place] >= 2 * WORK_PER_NUMBER and _repeats_rows_for(draft, parts[place], parts[0])
+    ]
+    if not queries or not draft.take_room(parameters["weight"].nbytes):
         return None
-    blocks = np.split(parameters["weight"], np.cumsum(widths)[:-1])
-    expansion, bias = draft.maker_of(repeated), {"bias": node.inputs.get("bias")}
+    place = queries[0]
+    expansion, others = draft.maker_of(parts[place]), parts[:place] + parts[place + 1 :]
     assert expansion
-    query = {"x": expansion.inputs["x"], "weight": draft.new_weight(blocks.pop(place)), **bias}
-    share = {**expansion.inputs, "x": draft.new_value(fc, query, {})}
-    del others[place - 1]
-    rest = draft.new_value(concat, {"x": [first, *others]}, {"axis": 1}) if others else first
+    is_query = np.repeat(np.arange(len(parts)) == place, widths)
+
+    def share(x: Source, rows: Array, bias: Source | None = None) -> str:
+        weight = draft.new_weight(parameters["weight"][rows])
+        return draft.new_value(fc, {"x": x, "weight": weight, "bias": bias}, {})
+
+    once = share(expansion.inputs["x"], is_query, node.inputs.get("bias"))
+    rest = draft.new_value(concat, {"x": others}, {"axis": 1}) if len(others) > 1 else others[0]
     shares = {
-        "x": draft.new_value(fc, {"x": rest, "weight": draft.new_weight(np.vstack(blocks))}, {}),
-        "y": draft.new_value(expansion.op, share, expansion.attrs),
+        "x": share(rest, ~is_query),
+        "y": draft.new_value(expansion.op, {**expansion.inputs, "x": once}, expansion.attrs),
     }
     total = draft.new_value(add, shares, {})
     return Node.of(node.attrs["act"] or "identity", {"x": total}, {}, node.outputs, node.origin)

@@ -7,11 +7,13 @@ from typing import Any
 
 from ...ops.arrays import Array
 from ...ops.declaration import Op
+from ...ops.sizes import all_known
 from ...ops.tensor import Constant, Tensor
 from ..graph import Graph, Node, fresh_name
 
 # What the rules of one stage may add to a model's weights.
 _ROOM_BYTES = 64 << 20
+_TAKE_ANY_ROWS = ("fc", "sequence_conv", "scale", "relu", "sigmoid", "tanh")
 
 
 class Draft:
@@ -54,12 +56,12 @@ class Draft:
         return self._makers.get(name)
 
     def lod_source(self, name: str) -> str:
-        """The earliest value from which `name` has its rows and LoD, handed on unchanged."""
-        while maker := self.maker_of(name):
-            ragged = [read for read in maker.reads if self.values[read].levels]
-            if len(ragged) != 1 or self.values[ragged[0]].levels != self.values[name].levels:
+        """The earliest value that has the rows and LoD of `name`, with no check between the two."""
+        while (maker := self.maker_of(name)) and maker.op.name in _TAKE_ANY_ROWS:
+            x, *others = maker.reads
+            if not all_known(self.values[x].shape[1:]) or not self.weights.keys() >= {*others}:
                 break
-            name = ragged[0]
+            name = x
         return name
 
     def private_maker(self, node: Node, slot: str = "x") -> Node | None:

@@ -27,6 +27,8 @@ from .player import play  # noqa: F401  (to be warmed up with the others)
 from .threads import split
 from .weights import Matrix, block_rows
 
+MOST_WINDOWS_KEPT = 4096
+
 _ACTIVATION_WORK = 32
 _TEXT_WORTH_RELEASING_THE_GIL = 1 << 17
 _ROWS_WORTH_PACKING = 24
@@ -195,12 +197,15 @@ class CpuBackend(Backend):
         mask = self._allocate((x.shape[0], windows.count, x.shape[2]), INT32)
         return self._pool(x, windows, False, mask), mask
 
+    def _bounds(self, windows: Windows) -> tuple[Array, Array, Array]:
+        return _kept_bounds(windows) if windows.count <= MOST_WINDOWS_KEPT else windows.bounds()
+
     def _pool(self, x: Array, windows: Windows, average: bool, mask: Array | None) -> Array:
         (outer, length, inner), count, dtype = x.shape, windows.count, x.dtype
         out = self._allocate((outer, count, inner), dtype)
         if not out.size:
             return out
-        starts, stops, divisors = _remembered_bounds(windows) if count <= 4096 else windows.bounds()
+        starts, stops, divisors = self._bounds(windows)
         bounds = starts, stops, divisors if average else None, count
         work = WORK_PER_NUMBER * (x.size + out.size) + 4 * out.size * min(windows.size, length)
         lanes, lines = REGISTER_BYTES // dtype.itemsize, (dtype, outer, work, x, length)
@@ -387,4 +392,4 @@ def _row_words(x: Array, axis: int = 1) -> int:
     return math.prod(x.shape[axis:]) * (x.itemsize // 4)
 
 
-_remembered_bounds = functools.lru_cache(64)(Windows.bounds)
+_kept_bounds = functools.lru_cache(64)(Windows.bounds)

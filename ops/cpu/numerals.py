@@ -47,7 +47,7 @@ def _integer(text: Bytes, at: int) -> tuple[int, int, int]:
 @inlined
 def _read_float(text: Bytes, at: int, out: Float32s) -> int:
     at, sign, digits = _integer(text, at)
-    exponent = 0
+    exponent, integer_end = 0, at
     if text[at] == _POINT:
         first = at + 1
         at, digits = _digits(text, first, digits)
@@ -61,6 +61,8 @@ def _read_float(text: Bytes, at: int, out: Float32s) -> int:
         exponent += -written if is_negative else written
         if at == first:
             return DECLINED
+    if at == integer_end and not digits:
+        sign = 1  # -0 is an integer, and so has no sign
     if abs(exponent) > _MOST_EXPONENT:
         return DECLINED
     # Within three last places of the right float64. So it rounds to the same float32, unless it is

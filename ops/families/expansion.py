@@ -103,6 +103,8 @@ def sequence_expand_as(
     x: Annotated[Values, "[N, ...]"], y: Annotated[Layout, "[T, ...]{1}"]
 ) -> Plan:
     """Repeat row `i` of `x` for each row of sequence `i` of `y`. The result has `y`'s LoD."""
-    expect_shape(x, "x", (y.levels[0].count, *x.shape[1:]), "a row for each sequence of y")
+    if x.shape[0] != (count := y.levels[0].count):
+        problem = f"x has {x.shape[0]} row(s), but y has {count} sequences; they must be equal"
+        raise InputError(problem, "inputs.x")
     out = Tensor(x.dtype, (y.shape[0], *x.shape[1:]), y.levels)
     return Plan(out, lambda on: on.segment_broadcast(x.data, y.levels[0]), apart=True)

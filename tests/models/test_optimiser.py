@@ -101,6 +101,27 @@ def test_a_query_is_multiplied_once_for_its_sequence(expand, act):
     assert got[:6] == ["sequence_pool", "fc", "fc", "fc", expand.name, "add"]
 
 
+def test_layers_do_not_merge_into_an_overflow():
+    huge = np.full((1, 1), 1e25, "float32")
+    y = ops.fc(ops.fc(Input("x", [None, 1]), huge), huge)
+    assert optimised_ops(y, np.array([[1e-30], [0]], "float32")) == ["fc", "fc"]
+
+
+def test_a_query_is_not_moved_without_room(monkeypatch):
+    monkeypatch.setattr(rewriting, "_ROOM_BYTES", 100)
+    x = rows()
+    query = ops.fc(ops.sequence_pool(x, pool_type="sum"), weight(4, 40), act="tanh")
+    joined = ops.concat([x, ops.sequence_expand(query, x)], axis=1)
+    assert optimised_ops(ops.fc(joined, weight(44, 3)), ROWS)[-2:] == ["concat", "fc"]
+
+
+def test_ids_whose_vectors_only_lend_their_lod_are_still_checked():
+    vectors = ops.tanh(ops.embedding(ids(), weight(3, 4)))
+    model = compose({"y": ops.sequence_expand_as(Input("query", [None, 2]), vectors)})
+    with pytest.raises(InputError, match="holds 4"):
+        model.run({"x": IDS, "query": weight(3, 2)})
+
+
 def test_rows_from_another_lod_are_still_checked():
     x, y, query = rows(), Input("y", [None, 1], lod_level=1), Input("query", [None, 40])
     joined = ops.concat([x, ops.sequence_expand(query, y)], axis=1)

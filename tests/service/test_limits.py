@@ -40,7 +40,7 @@ def assert_refused(server, reply, status, limit):
     [
         (b" " * 200_000, {}, "max_body_bytes"),
         ([b" " * 50_000] * 4, {}, "max_body_bytes"),
-        (gzip.compress(b" " * 10**7), {"content-encoding": "gzip"}, "max_body_bytes"),
+        (gzip.compress(b" " * 10**7, mtime=0), {"content-encoding": "gzip"}, "max_body_bytes"),
         (json.dumps({"inputs": {"x": [1] * 5001}}), {}, "max_numbers"),
         (json.dumps({"inputs": {"x": [[]] * 5001}}), {}, "max_numbers"),
         (json.dumps({"inputs": {"x": {"data": [], "shape": [10**12, 0]}}}), {}, "max_numbers"),

@@ -77,7 +77,9 @@ def test_every_failure_is_short_and_names_its_cause(plain_server, path, body, st
     assert len(reply.content) < 500
 
 
-@pytest.mark.parametrize("packed", [b"plain", gzip.compress(b"{}")[:-4], gzip.compress(b"{}") * 2])
+@pytest.mark.parametrize(
+    "packed", [b"plain", gzip.compress(b"{}", mtime=0)[:-4], gzip.compress(b"{}", mtime=0) * 2]
+)
 def test_a_broken_compressed_body_is_refused(plain_server, packed):
     reply = plain_server.post(POOL, packed, headers={"content-encoding": "gzip"})
     assert (reply.status_code, "gzip" in reply.json()["error"]) == (400, True)

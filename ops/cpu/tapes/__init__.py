@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from ...reference import Backend, Routine
 from ...tensor import LoDTensor, Tensor
 from .recorder import Recorder
-from .tape import Tape
+from .tape import Declined, Tape
 
 __all__ = ["Tapes", "can_record"]
 
@@ -31,8 +31,10 @@ class Tapes:
 
     def run(self, tensors: Sequence[LoDTensor]) -> list[LoDTensor]:
         for tape in self.tapes:
-            if (results := tape.play(tensors)) is not None:
-                return results or self._routine(self._backend, tensors)
+            if isinstance(played := tape.play(tensors), list):
+                return played
+            if played is Declined.SLOWER:
+                return self._routine(self._backend, tensors)
         results = self._routine(self._backend, tensors)
         if self._recordings_left is None:
             self._recordings_left = _MOST_TAPES

@@ -7,13 +7,14 @@ from weakref import proxy  # in a cycle, a recorder would keep a dropped model's
 
 import numpy as np
 
-from ...arrays import INT32, INT64, DType
+from ...arrays import INT32, INT64, Array, DType
 from ...lod import Level, Levels
+from ...primitives import Windows
 from ...reference import Routine
 from ...sizes import FREE, Shape, either
 from ...tensor import LoDTensor, Tensor
 from .. import objects, player, rows
-from ..backend import CpuBackend
+from ..backend import MOST_WINDOWS_KEPT, CpuBackend
 from ..kernels import Kernel
 from ..player import EQUAL, GREATER, LESS
 from .arena import place
@@ -22,9 +23,10 @@ from .stand_ins import Buffer, LevelStandIn, Memory
 from .tape import MOST_INSTRUCTIONS, Needs, Output, Tape
 
 _MADE_UP_SIZE = 12
+_INSTRUCTIONS_AROUND_A_CALL = 24  # at most: for its work, and to place its results and scratch
 
 
-class Call(NamedTuple):
+class KernelCall(NamedTuple):
     kernel: Kernel
     dtype: DType
     arguments: tuple[Any, ...]
@@ -36,7 +38,7 @@ class Recorder(CpuBackend):
 
     def __init__(self, declared: Sequence[Tensor], examples: Sequence[Tensor]) -> None:
         """The tape will take any size that is free in `declared`, as far as the routine lets it."""
-        self.calls: list[Call] = []
+        self.calls: list[KernelCall] = []
         self.only_makes_views = False  # which a tape would copy
         self._code = code = Assembler()
         self._array_count = 0
@@ -55,8 +57,8 @@ class Recorder(CpuBackend):
                 self._give(result)
         except Exception:  # it needs values, or NumPy; and any real fault shows in a real run
             return False
-        words = sum(len(call.arguments) + 8 for call in self.calls)
-        return len(self._code) + words < MOST_INSTRUCTIONS
+        to_come = sum(len(call.arguments) + _INSTRUCTIONS_AROUND_A_CALL for call in self.calls)
+        return len(self._code) + to_come < MOST_INSTRUCTIONS
 
     def tape(self, apart: bool) -> Tape:
         code, works = self._code, [call.work for call in self.calls]
@@ -102,7 +104,12 @@ class Recorder(CpuBackend):
         if isinstance(scratch, Size) or scratch >= 0:
             arguments += (self._allocate((scratch,), dtype),)
         arguments += (items.count if isinstance(items, Level) else items,)
-        self.calls.append(Call(kernel, dtype, kernel.checked(dtype, arguments), work))
+        self.calls.append(KernelCall(kernel, dtype, kernel.checked(dtype, arguments), work))
+
+    def _bounds(self, windows: Windows) -> tuple[Array, Array, Array]:
+        if windows.count > MOST_WINDOWS_KEPT:
+            raise ValueError("a tape would hold too much memory")
+        return super()._bounds(windows)
 
     def _least(self, size: Any, other: int) -> Any:
         return size.least(other) if isinstance(size, Size) else min(size, other)

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import Enum
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -22,6 +23,11 @@ MOST_INSTRUCTIONS = 1 << 15
 _MOST_ARENA_BYTES = 16 << 20
 _PIECE_ARENA_BYTES = 4 << 20  # a batch that needs more is quicker in pieces, which stay in cache
 _PYTHON_WORK = 1_200_000  # what it takes to cut a tensor, or to call a kernel without a tape
+
+
+class Declined(Enum):
+    UNFIT = "a condition of the tape does not hold"
+    SLOWER = "threads would do better kernel by kernel, or the arena would be too large"
 
 
 class Output(NamedTuple):
@@ -65,11 +71,13 @@ class Tape:
     constants: Sequence[Array]  # their addresses are on the tape, so they must live as long
     apart: bool
 
-    def play(self, tensors: Sequence[LoDTensor]) -> list[LoDTensor] | None:
-        """The results. None if the tape does not fit; empty if it does, but would be slower."""
+    def play(self, tensors: Sequence[LoDTensor]) -> list[LoDTensor] | Declined:
         arrays, results = _arrays_of(tensors), []
         for output in self.outputs:
-            arrays.append(out := allocate((output.rows(arrays), *output.row), output.dtype))
+            try:
+                arrays.append(out := allocate((output.rows(arrays), *output.row), output.dtype))
+            except (MemoryError, ValueError):  # no condition has been checked yet
+                return Declined.UNFIT
             lod = () if output.levels_of < 0 else tensors[output.levels_of].levels[output.levels]
             results.append(LoDTensor.trusted(out, lod))
         # Most batches are small: they need only this thread's scratch space, and keep the GIL.
@@ -79,15 +87,15 @@ class Tape:
         if end == player.FINISHED:
             return results
         if end not in self.checks:
-            return None
+            return Declined.UNFIT
 
         needs = Needs(*map(registers.item, self.needs))
         if self.apart and self._play_in_pieces(tensors, results, needs):
             return results
         gain = needs.most_work_in_a_call - _PYTHON_WORK * (needs.calls - 1)
         if threads.part_count(gain) > 1 or needs.arena_bytes > _MOST_ARENA_BYTES:
-            return []
-        return results if self._play_long(arrays, needs.arena_bytes, needs.work) else None
+            return Declined.SLOWER
+        return results if self._play_long(arrays, needs.arena_bytes, needs.work) else Declined.UNFIT
 
     def _play_long(self, arrays: list[Array], arena_bytes: int, work: int) -> bool:
         arena, registers = scratch_space(arena_bytes // 4, FLOAT32), _this_thread.memory[1]

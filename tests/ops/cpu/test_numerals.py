@@ -33,6 +33,11 @@ def test_what_clients_write_is_read(shape, style):
         assert (got.dtype, got.tolist()) == (array.dtype, array.tolist())
 
 
+def test_zeros_have_the_signs_that_json_gives_them():
+    text = "[0, -0, 0.0, -0.0, -0e0]"
+    assert (np.signbit(read(text, FLOAT32)) == np.signbit(json.loads(text))).all()
+
+
 def test_numbers_near_halfway_between_two_floats_round_as_they_should():
     rng, taken = np.random.default_rng(0), 0
     lows = rng.integers(0x7F000000, size=4000, dtype="int32").view("float32")

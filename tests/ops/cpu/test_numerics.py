@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from lodserve import LoDTensor, layers, ops
-from lodserve.ops.cpu import backend
+from lodserve.ops.cpu import rows
 
 RNG = np.random.default_rng(0)
 
@@ -55,13 +55,12 @@ def test_a_sequence_gets_the_same_bits_alone_as_in_a_batch(layer):
         np.testing.assert_array_equal(got, recur(LoDTensor.from_sequences([sequence])))
 
 
-def test_rows_written_past_the_caches_are_right(monkeypatch):
-    monkeypatch.setattr(backend, "_STREAMED_BYTES", 1 << 17)
-    lengths = RNG.choice([0, 1, 2, 9, 13, 50, 151], 2000)
-    y = LoDTensor(np.zeros((lengths.sum(), 1)), lengths=lengths)
-    for width in (1, 3, 16, 17, 50, 100, 128):
-        x, ids = RNG.random((2000, width), "float32"), RNG.integers(2000, size=20_000)
-        np.testing.assert_array_equal(ops.sequence_expand(x, y), np.repeat(x, lengths, 0))
-        np.testing.assert_array_equal(
-            ops.embedding(ids, x, padding_idx=5), x[ids] * (ids != 5)[:, None]
-        )
+@pytest.mark.parametrize("width", [1, 3, 16, 17, 50, 100, 128])
+def test_rows_written_past_the_caches_are_right(width):
+    count = rows._STREAMED_BYTES // (4 * width) + 1
+    lengths = RNG.choice([0, 1, 2, 9, 13, 50, 151], count // 25)
+    assert lengths.sum() >= count
+    y = LoDTensor(np.zeros(lengths.sum(), "int32"), lengths=lengths)
+    x, ids = RNG.random((len(lengths), width), "float32"), RNG.integers(len(lengths), size=count)
+    assert np.array_equal(ops.sequence_expand(x, y), np.repeat(x, lengths, 0))
+    assert np.array_equal(ops.embedding(ids, x, padding_idx=5), x[ids] * (ids != 5)[:, None])

@@ -2,6 +2,7 @@
 
 import gc
 import sys
+import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -80,7 +81,7 @@ def test_every_op_gives_the_same_bits_and_errors_from_a_tape(op_name):
                 repeated(t, times or d.one_of(1, 2)) if free else t
                 for t, free in zip(first, varies, strict=True)
             ]
-            played += times == 3 and any(each.play(batch) for each in replay.tapes)
+            played += times == 3 and any(type(each.play(batch)) is list for each in replay.tapes)
             assert outcome(replay.run, batch) == outcome(lambda b, r=routine: r(CPU, b), batch), (
                 seed
             )
@@ -159,6 +160,26 @@ def test_an_id_out_of_range_is_still_refused(stray):
         warmed(deep_model(1)).run({"ids": LoDTensor([[0], [stray]], lengths=[2])})
 
 
+def test_a_faulty_batch_is_refused_even_if_its_result_could_never_be_allocated():
+    x, y = Input("x", [None, 200_000]), Input("y", [None], "int32", lod_level=1)
+    model, row = compose({"out": ops.sequence_expand_as(x, y)}), np.ones((1, 200_000), "float32")
+    for _ in range(3):
+        model.run({"x": row, "y": LoDTensor([0], lengths=[1])})
+    with pytest.raises(InputError, match="but y has 2 sequences"):
+        model.run({"x": row, "y": LoDTensor(np.zeros(10**7, "int32"), lengths=[1, 10**7 - 1])})
+
+
+def test_no_tape_keeps_the_bounds_of_many_windows():
+    x = np.ones((1, 1, 2), "float32")
+    ops.adaptive_avg_pool1d(x, output_size=10**5)
+    tracemalloc.start()
+    for _ in range(5):
+        ops.adaptive_avg_pool1d(x, output_size=10**5)
+    kept = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert kept < 8 * 10**5
+
+
 def test_results_outlive_later_runs():
     model = warmed(deep_model(2))
     kept = model.run(sentences(3, 2))
@@ -227,8 +248,8 @@ def test_a_tape_declines_an_array_that_its_kernels_would_misread(unfit):
     )
     replay.run([fit]), replay.run([fit])
     (only,) = replay.tapes
-    assert only.play([fit])
-    assert only.play([unfit]) is None
+    assert type(only.play([fit])) is list
+    assert only.play([unfit]) is tape.Declined.UNFIT
 
 
 def test_an_op_of_a_plug_in_runs_every_time(monkeypatch):
