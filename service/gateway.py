@@ -130,7 +130,12 @@ class Gateway:
             problem = failure_body(failure)
             if not status:
                 headers = failure.headers if isinstance(failure, Refusal) else ()
-                await Reply.json(problem, status_of(failure), headers).send(exchange, send_marked)
+                reply = Reply.json(problem, status_of(failure), headers)
+                if line:  # under overload most replies are these, so they too take one write
+                    status = reply.status_code
+                    line.send_whole(status, (*reply.raw_headers, mark), reply.first_chunk)
+                else:
+                    await reply.send(exchange, send_marked)
             # A traceback holds the request's tensors in a cycle until the collector comes.
             error.__traceback__ = failure = None  # type: ignore[assignment]
         finally:
