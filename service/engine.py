@@ -92,6 +92,7 @@ class Engine:
         finally:
             if ticket.watcher:
                 ticket.watcher.cancel()
+                ticket.watcher = None  # a cycle for each request would mean long pauses to collect
 
     async def offload(self, work: Callable[..., Result], *arguments: Any) -> Result:
         """Do something slow, such as decoding a large body, off the event loop."""
