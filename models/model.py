@@ -60,7 +60,7 @@ class Model:
         limits: Limits | None = None,
     ) -> dict[str, LoDTensor]:
         """Compute `outputs` (by default all) from LoDTensors, or arrays where no LoD is needed."""
-        names = self.graph.outputs if outputs is None else self._output_names(outputs)
+        names = self._output_names(outputs)
         tensors = self._check_inputs(inputs)
         budget = None
         if limits:

@@ -31,7 +31,7 @@ def fold_constants(draft: Draft, node: Node) -> Node | None:
         (result,) = call.run("numpy").values()
     except InputError:  # too large to keep, or for a request to report
         return None
-    draft.room_bytes -= result.data.nbytes
+    draft.take_room(result.data.nbytes)  # the limits have seen to it that there is
     return copy_of(draft.new_weight(result), node)
 
 

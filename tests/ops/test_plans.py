@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from lodserve import InputError, LoDTensor, ops
+from lodserve.ops.batches import join_batches
 from lodserve.ops.inputs import tensors_in
-from lodserve.ops.lod import Level, join_levels
+from lodserve.ops.lod import Level
 from support.cases import assert_outputs
 from support.draws import CALLS, Draw, draw_call
 
@@ -33,8 +34,7 @@ def each_tensor(function, *arguments):
 
 
 def joined(*tensors):
-    rows = np.concatenate([tensor.data for tensor in tensors])
-    return LoDTensor.trusted(rows, join_levels([tensor.levels for tensor in tensors]))
+    return join_batches(tensors)
 
 
 def spoiled(tensor):
