@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, defs, helper, numpy_helper
 
 from ..ops.dtypes import INT64, DType
-from ..ops.sizes import FREE, Shape
+from ..ops.sizes import FREE, Shape, is_free
 from ..ops.tensor import Tensor
 from .values import Value
 
@@ -255,7 +255,7 @@ def _free(value: Value) -> Shape | None:
 
 def _typed(value: Value) -> ValueInfoProto:
     element = helper.np_dtype_to_tensor_dtype(value.dtype)
-    shape = value.declared and [None if size is FREE else size for size in value.declared]
+    shape = value.declared and [None if is_free(size) else size for size in value.declared]
     return helper.make_tensor_value_info(value.name, element, shape)
 
 

@@ -8,7 +8,7 @@ from functools import reduce
 from typing import TypeVar
 
 from ..ops.dtypes import FLOAT64
-from ..ops.sizes import FREE
+from ..ops.sizes import is_free
 from .levels import Level
 from .values import Value
 
@@ -18,9 +18,9 @@ Input = TypeVar("Input", Value, Value | None)
 
 def sizes(x: Value) -> list[Dimension]:
     """The shape of an input. Inputs that share their offsets have the same `Value` for rows."""
-    if x.levels and x.shape[0] is FREE:
+    if x.levels and is_free(x.shape[0]):
         return [x.levels[-1].total, *sizes(x.with_levels())[1:]]
-    return [x.size(axis) if size is FREE else size for axis, size in enumerate(x.shape)]
+    return [x.size(axis) if is_free(size) else size for axis, size in enumerate(x.shape)]
 
 
 def is_same(size: Dimension, other: Dimension) -> bool:

@@ -5,7 +5,7 @@ import numpy as np
 from ..models.graph import Graph, Node, fresh_name
 from ..ops.dtypes import INT64
 from ..ops.errors import ModelError, quote
-from ..ops.sizes import FREE
+from ..ops.sizes import FREE, is_free
 from ..ops.tensor import Constant, Tensor
 
 
@@ -62,7 +62,7 @@ def _obstacle(graph: Graph, name: str) -> str | None:
         return f"it has {tensor.lod_level} LoD levels, and lengths describe one; export it unpadded"
     if name in graph.inputs and name in graph.outputs:
         return "it is both an input and an output; give the output a name of its own by `identity`"
-    if name in graph.inputs and tensor.shape[0] is not FREE:
+    if name in graph.inputs and not is_free(tensor.shape[0]):
         return "its number of rows is fixed; declare that size as free"
     if _lengths(name) in (*graph.inputs, *graph.outputs):
         return f"its lengths need the name {quote(_lengths(name))}, which is taken"

@@ -13,7 +13,7 @@ from ..ops.dtypes import DTYPES, INT8, INT64, as_dtype
 from ..ops.errors import LodserveError
 from ..ops.lod import Level
 from ..ops.registry import graph_ops
-from ..ops.sizes import FREE
+from ..ops.sizes import FREE, is_free
 from ..ops.tensor import Tensor
 from .attributes import attributes_of, read_attrs, write_attrs
 from .domain import VERSION, check_domain, domain_of, op_type
@@ -142,7 +142,7 @@ class _NamedSizes:
 
     def write(self, tensor: Tensor) -> list[TypeProto]:
         data = _type(tensor)
-        if tensor.levels and tensor.shape[0] is FREE and tensor.levels[-1] in self._rows:
+        if tensor.levels and is_free(tensor.shape[0]) and tensor.levels[-1] in self._rows:
             data.tensor_type.shape.dim[0].CopyFrom(self._rows[tensor.levels[-1]])
         offsets = (
             self._offsets.get(level) or _type(Tensor(INT64, (level.count + 1,)))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..ops.dtypes import INT64, DType
-from ..ops.sizes import FREE, Shape, all_known
+from ..ops.sizes import FREE, Shape, all_known, is_free
 
 if TYPE_CHECKING:
     from .builder import Builder
@@ -100,7 +100,7 @@ class Value:
 
     def size(self, axis: int) -> "Value":
         """The size of an axis, as an int64 scalar."""
-        if self.declared is None or self.declared[axis] is FREE:
+        if self.declared is None or is_free(self.declared[axis]):
             return self.onnx.Shape(self)[axis]
         return self.onnx.constant(self.declared[axis], INT64)
 

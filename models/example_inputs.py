@@ -9,7 +9,7 @@ import numpy as np
 
 from ..ops.errors import InputError
 from ..ops.limits import Limits
-from ..ops.sizes import FREE, Shape
+from ..ops.sizes import Shape, is_free
 from ..ops.tensor import LoDTensor, Tensor
 from .model import Model
 
@@ -49,7 +49,7 @@ def _choices(model: Model) -> Iterator[tuple[int, int, Sequence[int]]]:
 def _shape(declared: Tensor, free_size: int, lengths: Sequence[int]) -> Shape:
     rows = sum(lengths) if declared.levels else len(lengths)
     return tuple(
-        (free_size if axis else rows) if size is FREE else size
+        (free_size if axis else rows) if is_free(size) else size
         for axis, size in enumerate(declared.shape)
     )
 
@@ -58,6 +58,6 @@ def _filled(declared: Tensor, shape: Shape, fill: int, lengths: Sequence[int]) -
     data = np.full(shape, fill, declared.dtype)
     if not declared.levels:
         return LoDTensor(data)
-    if declared.shape[0] is not FREE:
+    if not is_free(declared.shape[0]):
         lengths = [shape[0], 0][: len(lengths)]
     return LoDTensor(data, lengths=[*[[1] * len(lengths)] * (declared.lod_level - 1), lengths])

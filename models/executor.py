@@ -11,7 +11,7 @@ from ..ops.batches import outermost_count
 from ..ops.errors import InputError, ModelError
 from ..ops.lazy import lazy
 from ..ops.limits import Budget
-from ..ops.sizes import FREE, all_known
+from ..ops.sizes import all_known, is_free
 from ..ops.tensor import Constant, LoDTensor, Tensor
 from .graph import Graph, Node, needed_nodes
 from .joining import joins_whatever_the_counts
@@ -104,7 +104,7 @@ class Executor:
         inputs, values = self._graph.inputs.values(), self._graph.values
         return (
             self._outputs_vary
-            and all(tensor.shape and tensor.shape[0] is FREE for tensor in inputs)
+            and all(tensor.shape and is_free(tensor.shape[0]) for tensor in inputs)
             and all(step.is_batchable(*step.plan(values)) for step in self._steps)
         )
 
@@ -201,4 +201,4 @@ class Executor:
 def _can_be_split_off(output: Tensor) -> bool:
     if not output.shape or not all_known(output.shape[1:]):
         return False
-    return outermost_count(output) is not FREE
+    return not is_free(outermost_count(output))

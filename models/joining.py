@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from ..ops.errors import InputError
 from ..ops.lod import Level, Levels
 from ..ops.plan import Plan
-from ..ops.sizes import FREE, all_known
+from ..ops.sizes import all_known, is_free
 from ..ops.tensor import Tensor
 from .steps import Step
 
@@ -46,11 +46,11 @@ def _plan_if_apart(step: Step, values: Mapping[str, Tensor]) -> Plan | None:
 def _with_counts(tensor: Tensor, counts: Iterator[int]) -> Tensor:
     if tensor.is_sized:
         return tensor
-    shape = tuple(next(counts) if size is FREE else size for size in tensor.shape)
+    shape = tuple(next(counts) if is_free(size) else size for size in tensor.shape)
     levels: Levels = ()
     for level in reversed(tensor.levels):
         if not level.known:
-            count = next(counts) if level.count is FREE else level.count
+            count = next(counts) if is_free(level.count) else level.count
             level = _CountedLevel(count, levels[0].count if levels else shape[0])
         levels = level, *levels
     return Tensor(tensor.dtype, shape, levels)

@@ -14,7 +14,7 @@ from ..ops.backend_choice import backend_for
 from ..ops.errors import InputError, quote, unknown
 from ..ops.inputs import empty_hint, with_rank
 from ..ops.limits import Budget, Limits
-from ..ops.sizes import FREE, differ, show
+from ..ops.sizes import differ, is_free, show
 from ..ops.tensor import LoDTensor, Tensor
 from .executor import Executor, RunEstimate
 from .graph import Graph
@@ -231,7 +231,7 @@ def _conform(value: Any, declared: Tensor) -> LoDTensor:
         problem = f"the model takes {declared.lod_level} LoD level(s), got {tensor.lod_level}{hint}"
         raise InputError(problem, "lod")
     shape, wanted = tensor.shape, declared.shape
-    only_rows_are_free = wanted and shape and wanted[0] is FREE and shape[1:] == wanted[1:]
+    only_rows_are_free = wanted and shape and is_free(wanted[0]) and shape[1:] == wanted[1:]
     if not only_rows_are_free and differ(shape, wanted):
         tensor = with_rank(tensor, wanted)
         if differ(tensor.shape, wanted):

@@ -11,7 +11,7 @@ from ..ops.errors import InputError, quote
 from ..ops.inputs import Argument
 from ..ops.limits import Budget
 from ..ops.plan import Plan
-from ..ops.sizes import FREE, all_known
+from ..ops.sizes import all_known, is_free
 from ..ops.tensor import Constant, LoDTensor, Tensor
 from .graph import Graph, Node, names_in, needed_nodes
 
@@ -30,7 +30,7 @@ class Step:
         self.first_only = tuple(node.outputs) == op.outputs[:1]
         # Dtypes, ranks and LoD levels held for the graph. A declared size can fail only if free.
         self.recheck = not all(all_known(values[name].shape[1:]) for name in node.reads) or any(
-            axis == 0 and values[name].shape[0] is FREE
+            axis == 0 and is_free(values[name].shape[0])
             for slot in op.inputs
             for name in names_in(node.inputs.get(slot.name, ()))
             for axis, _ in slot.fixed_sizes

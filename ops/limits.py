@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from .errors import LimitError
 from .plan import Plan
-from .sizes import FREE
+from .sizes import is_free
 from .tensor import Tensor
 
 # Moving one number through memory takes about as long as this many multiply-adds in a product.
@@ -83,6 +83,6 @@ def footprint(tensor: Tensor) -> int:
 
 def _extent(tensor: Tensor) -> int:
     """The numbers in a tensor, with an empty axis counted as 1: its other axes still cost."""
-    if (size := math.prod(tensor.shape)) is FREE:
+    if is_free(size := math.prod(tensor.shape)):
         return 0
     return size or math.prod(each or 1 for each in tensor.shape)

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,17 @@ from .errors import InputError, quote
 from .sizes import FREE
 
 PASS_AS_LENGTHS = "pass them as `lengths`"
+
+
+class Resizing(NamedTuple):
+    """A sequence's new length: `(length + shift) // stride`, held between 0 and `most`.
+
+    An empty sequence stays empty.
+    """
+
+    shift: int = 0
+    stride: int = 1
+    most: int = 2**62
 
 
 class Level:
@@ -77,6 +88,18 @@ class Level:
     def keeping(self, kept: Array) -> "Level":
         """The level that remains when only the items marked in `kept` stay."""
         return Level(Level.from_lengths(kept).offsets[self.offsets])
+
+    def resized(self, how: Resizing) -> "Level":
+        """The one kind of new level that a tape can make."""
+        if how == Resizing():
+            return self
+        if not self.known:
+            return Level.unknown(self.count)
+        if how not in self.derived:
+            lengths = self.lengths
+            sizes = np.minimum((lengths + how.shift) // how.stride, how.most)
+            self.derived[how] = Level.from_lengths(np.maximum(sizes, 0) * (lengths > 0))
+        return self.derived[how]  # type: ignore[no-any-return]
 
     def first_difference(self, other: "Level") -> int | None:
         """The first sequence that certainly is not the same in the two levels, if there is one."""

@@ -2,19 +2,21 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any, Final, Self
+from typing import Any, Final
 
 
-class _Free(int):
+class Free(int):
     """A size that is known only at run time.
 
     It acts like SQL's NULL: arithmetic on it is free too, and every comparison is false, `!=`
     included. So `if rows != count: raise ...` refuses only what is certainly wrong.
-    Ask for it by identity: `size is FREE`.
+
+    Arithmetic gives `FREE`. Any other instance has an identity, which a rule that only copies a
+    size hands on: so an importer can tell which free sizes are the same.
     """
 
-    def _stay_free(self, *_: Any) -> Self:
-        return self
+    def _stay_free(self, *_: Any) -> Any:
+        return FREE
 
     def _undecided(self, _: object) -> bool:
         return False
@@ -31,22 +33,26 @@ class _Free(int):
         return "FREE"
 
 
-FREE: Final[int] = _Free(-1)
+FREE: Final[int] = Free(-1)
 
 Shape = tuple[int, ...]
 
 
+def is_free(size: object) -> bool:
+    return isinstance(size, Free)
+
+
 def all_known(shape: Iterable[int]) -> bool:
-    return math.prod(shape) is not FREE
+    return not is_free(math.prod(shape))
 
 
 def may_equal(size: int, other: int) -> bool:
-    return size is FREE or other is FREE or size == other
+    return is_free(size) or is_free(other) or size == other
 
 
 def either(size: int, other: int) -> int:
     """The better known of two sizes that must be equal."""
-    return other if size is FREE else size
+    return other if is_free(size) else size
 
 
 def differ(shape: Sequence[int], other: Sequence[int]) -> bool:

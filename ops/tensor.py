@@ -13,7 +13,7 @@ from .arrays import RAGGED_HINT, Array, as_array, convert, is_typed
 from .dtypes import FLOAT32, FLOAT64, INT8, DType, as_dtype
 from .errors import InputError, quote
 from .lod import Level, Levels, parse_lengths, parse_lod, select_sequences, slice_sequences
-from .sizes import FREE, Shape, all_known, show
+from .sizes import FREE, Shape, all_known, is_free, show
 
 Derived = TypeVar("Derived")
 
@@ -52,7 +52,7 @@ class Tensor:
     @property
     def declared_shape(self) -> list[int | None]:
         """The shape with None for each free size."""
-        return [None if size is FREE else size for size in self.shape]
+        return [None if is_free(size) else size for size in self.shape]
 
     @property
     def is_sized(self) -> bool:

@@ -4,7 +4,7 @@ import numpy as np
 
 from ...ops.dtypes import FLOAT64, INT64
 from ...ops.primitives import Attention
-from ...ops.sizes import FREE
+from ...ops.sizes import is_free
 from ..builder import Builder
 from ..checks import expect_equal, expect_shape, sizes
 from ..levels import Level, gather_rows
@@ -38,7 +38,7 @@ def sequence_attention(
     how = Attention.of(max(1, query.shape[1] // num_heads), num_heads, causal, window, scale)
     before, after = min(how.before, _FURTHEST), min(how.after, _FURTHEST)
     factor: Value | float = how.scale
-    if scale is None and query.shape[1] is FREE:
+    if scale is None and is_free(query.shape[1]):
         width = onnx.Max(query.size(1) // num_heads, 1).cast(FLOAT64)
         factor = (1 / onnx.Sqrt(width)).cast(query.dtype)
     q, k, v = (_by_head(each, num_heads) for each in (query, key, value))
@@ -85,14 +85,14 @@ def sequence_attention(
 
 
 def _by_head(x: Value, heads: int) -> Value:
-    if x.shape[1] is FREE:  # with no rows, Reshape would accept any width
+    if is_free(x.shape[1]):  # with no rows, Reshape would accept any width
         x = x.provided((x.size(1) % heads).equals(0), "a width must divide into num_heads")
     return x.reshape(x.onnx.vector(x.size(0), heads, x.size(1) // heads))
 
 
 def _checked_bias(bias: Value, heads: int) -> Value:
     bias = expect_shape(bias, "relative_bias", (sizes(bias)[0], heads), "a column for each head")
-    if bias.shape[0] is not FREE:
+    if not is_free(bias.shape[0]):
         return bias
     return bias.provided((bias.size(0) % 2).equals(1), "relative_bias needs an odd number of rows")
 
@@ -116,7 +116,7 @@ def rotary_embedding(
     width = sizes(table)[1]
     x = expect_shape(x, "x", (sizes(x)[0], num_heads * width), "num_heads times as wide as table")
     places = expect_shape(positions, "positions", sizes(x)[:1], "one for each row of x").cast(INT64)
-    if table.shape[1] is FREE:
+    if is_free(table.shape[1]):
         table = table.provided((table.size(1) % 2).equals(0), "the width of a head must be even")
     angles = look_up(table, places.column, "a position must be in the table")
     half = table.size(1) // 2

@@ -4,7 +4,7 @@ from functools import reduce
 from itertools import accumulate
 
 from ...ops.dtypes import INT64
-from ...ops.sizes import FREE, differ
+from ...ops.sizes import differ, is_free
 from ..builder import Builder
 from ..checks import expect_equal, expect_shape, sizes
 from ..levels import Level, gather_rows
@@ -98,7 +98,7 @@ def lod_reset(onnx: Builder, x: Value, y: Value | None, *, target_lod: list[int]
     if y is not None and y.levels:
         return expect_equal(x, [(sizes(y)[0], sizes(x)[0])], "y's LoD must cover the rows of x")
     level = Level(onnx.constant(target_lod) if y is None else y.cast(INT64).flat)
-    if y is None and x.shape[0] is not FREE:  # the rule has checked it
+    if y is None and not is_free(x.shape[0]):  # the rule has checked it
         return x.with_levels(level)
     spans = level.offsets[0].equals(0) & level.total.equals(x.size(0))
     problem = "the offsets must rise from 0 to the number of rows of x"

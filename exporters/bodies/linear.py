@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ...ops.dtypes import INT64
 from ...ops.primitives import LayerActivation
-from ...ops.sizes import FREE
+from ...ops.sizes import is_free
 from ..builder import Builder
 from ..checks import expect_rows_kept, expect_shape, sizes
 from ..primitives import activate, linear, look_up
@@ -17,7 +17,7 @@ def embedding(onnx: Builder, x: Value, weight: Value, *, padding_idx: int | None
     ids, vocabulary = x.cast(INT64), weight.size(0)
     if x.ndim > 1 and x.shape[-1] == 1:
         ids = onnx.Squeeze(ids, [-1])
-    if padding_idx is not None and weight.shape[0] is FREE:
+    if padding_idx is not None and is_free(weight.shape[0]):
         fits = (vocabulary > padding_idx) & (vocabulary + padding_idx >= 0)
         ids = ids.provided(fits, "padding_idx must be a row of the table")
     rows = look_up(weight, ids, "each id must be a row of the table")

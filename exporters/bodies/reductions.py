@@ -6,7 +6,7 @@ from functools import reduce
 from ...ops.checks import resolve_axes, resolve_axis
 from ...ops.dtypes import FLOAT64
 from ...ops.families.reductions import MIN_SQUARED_NORM
-from ...ops.sizes import FREE
+from ...ops.sizes import is_free
 from ..builder import Builder
 from ..checks import expect_shape, is_same, sizes, without_overflow
 from ..primitives import extreme, first_maximum, integer_sum
@@ -35,7 +35,7 @@ def _mean(terms: Value, like: Value, axes: Sequence[int], keepdims: bool) -> Val
 
 def _not_empty(x: Value, axes: Sequence[int]) -> Value:
     for axis in axes:
-        if x.shape[axis] is FREE:
+        if is_free(x.shape[axis]):
             x = x.provided(x.size(axis) > 0, "x has nothing to choose from along the axes")
     return x
 

@@ -6,7 +6,7 @@ from ...ops.calls import Call
 from ...ops.errors import InputError
 from ...ops.families.shapes import transpose, unsqueeze
 from ...ops.limits import Limits
-from ...ops.sizes import FREE
+from ...ops.sizes import FREE, is_free
 from ...ops.tensor import Tensor
 from ..graph import Node
 from .rewriting import Draft, changed, copy_of
@@ -95,7 +95,7 @@ def look_up_flat(draft: Draft, node: Node) -> Node | None:
     lookup = draft.single_use_producer(node) if node.op.name in _VIEWS else None
     if not lookup or lookup.op.name != "embedding" or not _same_rows(draft, node):
         return None
-    if draft.result(node).ndim != 2 or _row_size(draft.input(lookup)) is FREE:
+    if draft.result(node).ndim != 2 or is_free(_row_size(draft.input(lookup))):
         return None
     flat = [
         name
@@ -133,7 +133,7 @@ def keep_free_id_axis(draft: Draft, node: Node) -> Node | None:
     if node.op.name != "embedding":
         return None
     ids = draft.input(node)
-    if ids.ndim < 2 or ids.shape[-1] is not FREE:
+    if ids.ndim < 2 or not is_free(ids.shape[-1]):
         return None
     column = draft.new_value(unsqueeze, {"x": node.inputs["x"]}, {"axes": [-1]})
     return changed(node, node, {"x": column})

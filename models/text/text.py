@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from ...ops.dtypes import INTEGERS
 from ...ops.errors import InputError, LodserveError, ModelError, quote, unknown
-from ...ops.sizes import FREE
+from ...ops.sizes import is_free
 from ...ops.tensor import Tensor
 from ...ops.validation import explain
 from ..graph import Graph
@@ -140,7 +140,7 @@ def _config(fields: Any) -> TextConfig:
 
 
 def _holds_ids(x: Tensor) -> bool:
-    is_column = x.shape[:1] and x.shape[0] is FREE and math.prod(x.shape[1:]) is not FREE
+    is_column = x.shape[:1] and is_free(x.shape[0]) and not is_free(math.prod(x.shape[1:]))
     return bool(is_column) and x.dtype in INTEGERS and x.lod_level == math.prod(x.shape[1:]) == 1
 
 
@@ -150,7 +150,7 @@ def _misfit(output: Tensor, task: str, labels: int) -> str | None:
         return None if output.shape and width == 1 else f"must be one id a row, but is {output}"
     if not output.shape or output.lod_level != (task == "tag"):
         return f"must have a row for each {'token' if task == 'tag' else 'text'}, but is {output}"
-    if output.dtype in INTEGERS or width is FREE:
+    if output.dtype in INTEGERS or is_free(width):
         return f"must be floats of a fixed width, but is {output}"
     return None if task == "embed" or width == labels else f"has {width} scores for {labels} labels"
 

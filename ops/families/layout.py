@@ -16,7 +16,7 @@ from ..example import Example, ragged
 from ..inputs import FillValues, Integers, Layout, Values
 from ..lod import Level, Levels, parse_lod
 from ..plan import Plan
-from ..sizes import FREE, differ
+from ..sizes import differ, is_free
 from ..tensor import Tensor
 
 _BATCH = ragged([[1.0], [2.0], [3.0]], [[4.0]])
@@ -142,7 +142,7 @@ def sequence_reshape(x: Annotated[Values, "[T, D]{1}"], *, new_dim: Size) -> Pla
     """Cut the numbers of each sequence into rows of `new_dim`."""
     level, (rows, width) = x.levels[0], x.shape
     recut = Level.unknown(level.count)
-    if level.known and width is not FREE:
+    if level.known and not is_free(width):
         if (uneven := np.flatnonzero(level.lengths * width % new_dim)).size:
             raise InputError(
                 f"sequence {uneven[0]} holds {level.lengths[uneven[0]] * width} numbers, which do "
@@ -188,7 +188,7 @@ def lod_reset(
 
 def _offsets_for(offsets: Array, rows: int, field: str) -> Levels:
     try:
-        return parse_lod([offsets], offsets[-1] if rows is FREE and len(offsets) else rows)
+        return parse_lod([offsets], offsets[-1] if is_free(rows) and len(offsets) else rows)
     except InputError as error:
         raise InputError(error.message.partition("; these look")[0], field) from None
 

@@ -15,7 +15,7 @@ from ..inputs import Values
 from ..lod import join_levels
 from ..pairing import shared_levels
 from ..plan import Plan
-from ..sizes import FREE, Shape, show
+from ..sizes import FREE, Shape, is_free, show
 from ..tensor import Tensor
 
 PerAxis = Annotated[list[int], Field(max_length=MAX_RANK)]
@@ -57,7 +57,7 @@ def reshape(x: Values, *, shape: PerAxis) -> Plan:
         return _reshaped(x, sizes, same_rows=True)
     old_row = math.prod(size for axis, size in enumerate(x.shape) if axis and axis not in copied)
     new_row = math.prod(size for axis, size in enumerate(sizes) if axis and axis not in copied)
-    if x.levels and old_row is FREE:
+    if x.levels and is_free(old_row):
         problem = "cannot tell whether the LoD stays, as the rows' size is free; start shape with 0"
         raise InputError(problem, "attrs.shape")
     if shape[0] == -1:
@@ -134,7 +134,7 @@ def slice(
     for axis, start, end in zip(sliced, starts, ends, strict=True):
         cuts[axis] = builtins.slice(start, end)
     shape = tuple(
-        size if size is FREE else len(range(size)[cut])
+        size if is_free(size) else len(range(size)[cut])
         for size, cut in zip(x.shape, cuts, strict=True)
     )
     out = Tensor(x.dtype, shape, () if 0 in sliced else x.levels)

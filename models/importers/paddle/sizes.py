@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ....ops.errors import InputError
-from ....ops.sizes import FREE
+from ....ops.sizes import is_free
 from ....ops.tensor import Constant, Tensor
 from ...graph_builder import RecordedCall
 
@@ -33,7 +33,7 @@ class FreeAxes:
     def shape_of(self, value: Tensor) -> Tensor:
         numbers = []
         for axis, size in enumerate(value.shape):
-            if size is FREE:
+            if is_free(size):
                 size = _FIRST_CODE - len(self._axes)
                 self._axes[size] = value, axis
             elif size >= 2**31:
@@ -64,7 +64,7 @@ class FreeAxes:
         slot = next(slot for slot, result in call.results.items() if result is value)
         for name, argument in call.inputs.items():
             tensor = argument[0] if isinstance(argument, list) else argument
-            for candidate in (each for each, size in enumerate(tensor.shape) if size is FREE):
+            for candidate in (each for each, size in enumerate(tensor.shape) if is_free(size)):
                 shape = (*tensor.shape[:candidate], _PROBE, *tensor.shape[candidate + 1 :])
                 probe = Tensor(tensor.dtype, shape, tensor.levels)
                 tried = [probe, *argument[1:]] if isinstance(argument, list) else probe

@@ -12,7 +12,7 @@ from ...backend import TracedFunction
 from ...dtypes import INT32, INT64, DType
 from ...lod import Level, Levels
 from ...primitives import Windows
-from ...sizes import FREE, Shape, either
+from ...sizes import FREE, Shape, either, is_free
 from ...tensor import LoDTensor, Tensor
 from ..jit import objects
 from ..jit.kernel import Kernel
@@ -177,12 +177,12 @@ class Recorder(Primitives):
             size = self._read(self._read(array, objects.SHAPE), 8 * axis)
             # Memory bounds the sizes of an array that is not empty, so no sum of them overflows.
             code.require(size, GREATER, 0)
-            if fixed is not FREE:
+            if not is_free(fixed):
                 code.require(size, EQUAL, fixed)
             elif not axis:
                 self._lengths[size.register] = index, 0
             size.example = either(seen, _MADE_UP_SIZE)
-            shape.append(size if fixed is FREE else fixed)
+            shape.append(size if is_free(fixed) else fixed)
         return Buffer(proxy(self), Memory(0, self._read(array, objects.DATA)), tuple(shape), dtype)
 
     def _give(self, result: LoDTensor) -> None:

@@ -9,7 +9,7 @@ from ....ops.arrays import Array
 from ....ops.dtypes import NAMES
 from ....ops.errors import InputError, quote, unknown
 from ....ops.offset_names import offsets_name
-from ....ops.sizes import FREE
+from ....ops.sizes import is_free
 from ....ops.tensor import LoDTensor, Tensor
 from ..json.write import write_array
 from .schemas import VERSION, InferRequest, OutputParameters, TensorMetadata
@@ -71,7 +71,7 @@ def _write_text(
 def tensor_metadata(tensors: Mapping[str, Tensor]) -> list[TensorMetadata]:
     described = []
     for name, tensor in tensors.items():
-        shape = [-1 if size is FREE else size for size in tensor.shape]
+        shape = [-1 if is_free(size) else size for size in tensor.shape]
         datatype = NAMES[tensor.dtype].protocol
         described.append(TensorMetadata(name=name, datatype=datatype, shape=shape))
         described += [

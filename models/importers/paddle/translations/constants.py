@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from .....ops.checks import resolve_axis
 from .....ops.errors import InputError, quote
-from .....ops.sizes import FREE
+from .....ops.sizes import is_free
 from .....ops.tensor import Tensor
 from ..paddle_op import PaddleOp, translates
 from ..sizes import Axis
@@ -77,5 +77,5 @@ def fill_like_batch(op: PaddleOp) -> Tensor:
     target = resolve_axis(op.attr("output_dim_idx", 0), len(shape), "output_dim_idx")
     if x.levels and source == 0:  # the batch size is then the number of sequences
         x = op.emit("sequence_first_step", x)
-    size = (x, source) if x.shape[source] is FREE else x.shape[source]
+    size = (x, source) if is_free(x.shape[source]) else x.shape[source]
     return _filled(op, [*shape[:target], size, *shape[target + 1 :]], _fill_value(op, dtype), dtype)

@@ -1,7 +1,7 @@
 """Table look-ups and matrix products."""
 
 from .....ops.errors import InputError
-from .....ops.sizes import FREE, all_known, differ, may_equal
+from .....ops.sizes import all_known, differ, is_free, may_equal
 from .....ops.tensor import Tensor
 from ..draft import Unsupported
 from ..paddle_op import PaddleOp, translates
@@ -12,7 +12,7 @@ from .shapes import merge_axes
 def lookup_table(op: PaddleOp) -> Tensor:
     ids, padding_idx = op.input("Ids"), op.attr("padding_idx", -1)
     # Our embedding drops a last axis of 1, so one that may be 1 must not be left to chance.
-    if op.type == "lookup_table" and ids.ndim > 1 and ids.shape[-1] is FREE:
+    if op.type == "lookup_table" and ids.ndim > 1 and is_free(ids.shape[-1]):
         ids = op.emit("unsqueeze", op.emit("squeeze", ids, axes=[-1]), axes=[-1])
     elif op.type == "lookup_table_v2" and ids.ndim > 1 and may_equal(ids.shape[-1], 1):
         ids = op.emit("unsqueeze", ids, axes=[-1])

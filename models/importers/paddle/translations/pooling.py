@@ -5,7 +5,7 @@ from typing import Any
 
 from .....ops.errors import InputError, quote
 from .....ops.families.windows import Divisor
-from .....ops.sizes import FREE, show
+from .....ops.sizes import is_free, show
 from .....ops.tensor import Tensor
 from ..draft import Unsupported
 from ..paddle_op import PaddleOp, Results, translates
@@ -37,7 +37,7 @@ class _Window:
             return True
         if self.divisor == "padding" and (self.padding is None or before != after):
             return True
-        if length is FREE or self.padding is None:
+        if is_free(length) or self.padding is None:
             return after + (self.stride if self.ceil_mode else 1) > self.size
         room = length + before + after - self.size
         steps = -(-room // self.stride) if self.ceil_mode else room // self.stride
@@ -60,7 +60,7 @@ def pool2d(op: PaddleOp) -> Results:
     out, results = x, {}
     if "Mask" in op.wanted:
         # Paddle's mask is a position in the whole plane, and ours one along the axis.
-        pooled = pooled or [max(axes, key=lambda axis: x.shape[axis] is FREE or x.shape[axis] > 1)]
+        pooled = pooled or [max(axes, key=lambda axis: is_free(x.shape[axis]) or x.shape[axis] > 1)]
         if len(pooled) > 1 or not x.shape[sum(axes) - pooled[0]] == 1 or kind != "max":
             raise Unsupported("its output 'Mask' in use, on more than one row and column")
     for axis in reversed(pooled):
@@ -129,11 +129,11 @@ def _pool_axis(
     order = [*(each for each in range(4) if each != axis), axis]
     x = x if axis == 3 else op.emit("transpose", x, axes=order)
     line = op.emit(name, op.emit("flatten", x, start_axis=1, stop_axis=2), **attrs)
-    if x.shape[1] is FREE and x.shape[2] is FREE:
+    if is_free(x.shape[1]) and is_free(x.shape[2]):
         raise Unsupported("a free number of channels and a free height or width")
     # A reshape can copy a free size only from the same place, so the pooled axis goes there.
     line = op.emit("transpose", line, axes=[0, 2, 1])
-    sizes = [-1 if size is FREE else size for size in x.shape[1:3]]
+    sizes = [-1 if is_free(size) else size for size in x.shape[1:3]]
     planes, now = op.emit("reshape", line, shape=[0, 0, *sizes]), [0, axis, *order[1:3]]
     return [op.emit("transpose", planes, axes=[now.index(each) for each in range(4)])]
 

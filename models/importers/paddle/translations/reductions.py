@@ -2,7 +2,7 @@
 
 from .....ops.checks import resolve_axis
 from .....ops.errors import InputError
-from .....ops.sizes import FREE
+from .....ops.sizes import is_free
 from .....ops.tensor import Tensor
 from ..draft import Unsupported
 from ..paddle_op import PaddleOp, Results, translates
@@ -80,7 +80,7 @@ def l2_normalize(op: PaddleOp) -> Results:
 def layer_norm(op: PaddleOp) -> Results:
     x = op.input()
     axis = resolve_axis(op.attr("begin_norm_axis", 1), x.ndim, "begin_norm_axis")
-    shape = [-1 if size is FREE else size for size in x.shape[axis:]]
+    shape = [-1 if is_free(size) else size for size in x.shape[axis:]]
     factors = [op.optional("Scale"), op.optional("Bias")]
     factors = [each and op.emit("reshape", each, shape=shape) for each in factors]
     return {"Y": op.emit("layer_norm", x, *factors, axis=axis, epsilon=op.attr("epsilon", 1e-5))}

@@ -3,7 +3,7 @@
 from typing import Any
 
 from .....ops.errors import InputError
-from .....ops.sizes import FREE
+from .....ops.sizes import is_free
 from .....ops.tensor import Tensor
 from ..draft import Unsupported
 from ..paddle_op import PaddleOp, Results, translates
@@ -171,7 +171,7 @@ def crf_decoding(op: PaddleOp) -> Results:
     if not op.optional("Length"):
         return {"ViterbiPath": op.emit("crf_decoding", scores, transition, label)}
     rows, label = _unpadded(op, scores, "Length"), label and _unpadded(op, label, "Length")
-    if (steps := scores.shape[1]) is FREE:
+    if is_free(steps := scores.shape[1]):
         raise Unsupported("Length, and a padded length that is free")
     path = op.emit("crf_decoding", rows, transition, label)
     padded = op.emit("sequence_pad", path, op.draft.filled([1], 0, "int64"), maxlen=steps)

@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 from .....ops.arrays import MAX_RANK
 from .....ops.checks import resolve_axis
 from .....ops.errors import InputError, quote
-from .....ops.sizes import FREE, all_known, may_equal
+from .....ops.sizes import all_known, is_free, may_equal
 from .....ops.tensor import Tensor
 from ..draft import Unsupported
 from ..paddle_op import PaddleOp, Results, translates
@@ -132,7 +132,7 @@ def split(op: PaddleOp) -> Results:
     size, sections = x.shape[axis], op.attrs("sections", int, "SectionsTensorList")
     if not sections:
         count = len(op.operator.outputs.get("Out", ()))
-        if size is FREE:
+        if is_free(size):
             raise Unsupported("equal parts of an axis whose size is free")
         sections = [size // count for _ in range(count)]
     rest = [place for place, section in enumerate(sections) if section < 0]
