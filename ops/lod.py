@@ -96,10 +96,13 @@ class Level:
         if not self.known:
             return Level.unknown(self.count)
         if how not in self.derived:
-            lengths = self.lengths
-            sizes = np.minimum((lengths + how.shift) // how.stride, how.most)
-            self.derived[how] = Level.from_lengths(np.maximum(sizes, 0) * (lengths > 0))
+            self.derived[how] = self._resized(how)
         return self.derived[how]  # type: ignore[no-any-return]
+
+    def _resized(self, how: Resizing) -> "Level":
+        lengths = self.lengths
+        sizes = np.minimum((lengths + how.shift) // how.stride, how.most)
+        return Level.from_lengths(np.maximum(sizes, 0) * (lengths > 0))
 
     def first_difference(self, other: "Level") -> int | None:
         """The first sequence that certainly is not the same in the two levels, if there is one."""

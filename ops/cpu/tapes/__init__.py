@@ -42,7 +42,8 @@ class Tapes:
         results = self._function(self._backend, tensors)
         if self._recordings_left is None:
             self._recordings_left = _MAX_TAPES
-        elif self._recordings_left > 0 and all(tensor.data.size for tensor in tensors):
+        elif self._recordings_left > 0 and (not self.tapes or all(t.data.size for t in tensors)):
+            # An empty input is recorded as if it had rows, and would give the same tape again.
             self._recordings_left -= 1
             recorder = Recorder(self._declared, tensors)
             if recorder.record(self._function) is None and not recorder.only_makes_views:

@@ -80,6 +80,8 @@ class TracedSize:
         register, factor = operand(other)
         if register == interpreter.ONE and self.factor % factor == 0:
             return self._with_factor(self.factor // factor)
+        if register != interpreter.ONE:
+            self._assembler.require(other, LESS | GREATER, 0)
         return self._compute(interpreter.DIVIDE, operator.floordiv, other)
 
     def __neg__(self) -> Any:

@@ -1,7 +1,7 @@
 """A back end that computes nothing, and writes down the kernels that it would call."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 from weakref import proxy  # in a cycle, a recorder would keep a dropped model's weights
 
@@ -10,9 +10,9 @@ import numpy as np
 from ...arrays import Array
 from ...backend import TracedFunction
 from ...dtypes import INT32, INT64, DType
-from ...lod import Level, Levels
+from ...lod import Level, Levels, Resizing
 from ...primitives import Windows
-from ...sizes import FREE, Shape, either, is_free
+from ...sizes import FREE, Shape, all_known, either, is_free
 from ...tensor import LoDTensor, Tensor
 from ..jit import objects
 from ..jit.kernel import Kernel
@@ -22,7 +22,7 @@ from ..kernels import Primitives, rows
 from ..kernels.windows import MAX_WINDOWS_KEPT
 from . import interpreter
 from .arena import place
-from .assembler import Assembler, TracedSize, operand
+from .assembler import Assembler, TracedSize, example, operand
 from .interpreter import EQUAL, GREATER, LESS
 from .tape import MAX_INSTRUCTIONS, Needs, Output, Tape
 from .traced import Buffer, Memory, NotTapeable, TracedLevel
@@ -42,7 +42,8 @@ class KernelCall(NamedTuple):
 
 
 class Recorder(Primitives):
-    """A tape is given a list of arrays: each input's data and offsets, and then the outputs."""
+    """A tape is given a list of arrays: each input's data and offsets, the offsets of the levels
+    that it resizes, and then the outputs."""
 
     def __init__(self, declared: Sequence[Tensor], examples: Sequence[Tensor]) -> None:
         """The tape will take any size that is free in `declared`, where the function allows."""
@@ -50,11 +51,13 @@ class Recorder(Primitives):
         self.only_makes_views = False  # which a tape would copy
         self._code = code = Assembler()
         self._array_count = 0
-        # Which array's length gives a register's value, and by how much it is longer.
-        self._lengths: dict[int, tuple[int, int]] = {interpreter.ONE: (-1, 0)}
+        # Which array gives a register's value, and how.
+        self._sizes: dict[int, tuple[int, Callable[[Array], int]]] = {interpreter.ONE: (-1, len)}
+        self._resizings: list[tuple[int, Resizing]] = []
         self._outputs: list[Output] = []
         self._list = TracedSize(code, interpreter.ARRAYS)
         self._inputs = [self._traced_input(*pair) for pair in zip(declared, examples, strict=True)]
+        self._levels = [level for tensor in self._inputs for level in tensor.levels]
 
     def record(self, function: TracedFunction) -> str | None:
         """None if the function can go on a tape; else why not, in words for a user."""
@@ -105,7 +108,19 @@ class Recorder(Primitives):
                 code.append(interpreter.ADD, _as_word(argument))
             code.append(interpreter.CALL, call.kernel.address(call.dtype), call.kernel.number)
         constants = [word for each in words for word in each if type(word) is np.ndarray]
-        return Tape(code.words(), needs, checks, self._outputs, constants, is_batchable)
+        return Tape(
+            code.words(), needs, checks, self._resizings, self._outputs, constants, is_batchable
+        )
+
+    def resize(self, level: Level, how: Resizing) -> Level:
+        self._resizings.append((self._levels.index(level), how))
+        index, address = self._array_count, self._read(self._next_array(), objects.DATA)
+        offsets = Buffer(proxy(self), Memory(0, address), level.offsets.shape, INT64)
+        total: Any = self._read(address, 8 * level.count)
+        total.example = max(min(example(level.total) // how.stride, how.most), 1)
+        self._sizes[total.register] = index, _total
+        self._levels.append(TracedLevel(offsets, level.count, total))
+        return self._levels[-1]
 
     def require_below(self, ids: Buffer, limit: int) -> None:
         if ids.dtype != INT64:
@@ -145,20 +160,20 @@ class Recorder(Primitives):
     def least(self, size: Any, other: int) -> Any:
         return size.least(other) if isinstance(size, TracedSize) else min(size, other)
 
-    def _traced_input(self, declared: Tensor, example: Tensor) -> LoDTensor:
-        data = self._next_input(declared.dtype, declared.shape, example.shape)
-        counts = [either(level.count, _MADE_UP_SIZE) for level in example.levels]
+    def _traced_input(self, declared: Tensor, seen: Tensor) -> LoDTensor:
+        data = self._next_input(declared.dtype, declared.shape, seen.shape)
+        counts = [either(level.count, _MADE_UP_SIZE) for level in seen.levels]
         offsets = [self._next_input(INT64, (FREE,), (count + 1,)) for count in counts]
         levels: Levels = ()
         for each in reversed(offsets):
             count, total = each.size - 1, levels[0].count if levels else data.shape[0]
-            self._lengths[operand(count)[0]] = self._lengths[operand(each.size)[0]][0], 1
+            self._sizes[operand(count)[0]] = self._sizes[operand(each.size)[0]][0], _count
             self._code.require(count, GREATER, 0)
             self._code.require(self._read(each.memory.address, 8 * count), EQUAL, total)
             levels = TracedLevel(each, count, total), *levels
         return LoDTensor.trusted(data, levels)  # type: ignore[arg-type]
 
-    def _next_input(self, dtype: DType, declared: Shape, example: Shape) -> Buffer:
+    def _next_input(self, dtype: DType, declared: Shape, seen_shape: Shape) -> Buffer:
         """Requires the next array of the list to be what the kernels will take it for."""
         code, index, array = self._code, self._array_count, self._next_array()
         code.require(self._read(array, objects.TYPE), EQUAL, id(np.ndarray))
@@ -173,15 +188,16 @@ class Recorder(Primitives):
                 code.compute(interpreter.MASK, self._read(owner, field), mask), EQUAL, wanted
             )
         shape: list[Any] = []
-        for axis, (fixed, seen) in enumerate(zip(declared, example, strict=True)):
+        for axis, (fixed, seen) in enumerate(zip(declared, seen_shape, strict=True)):
             size = self._read(self._read(array, objects.SHAPE), 8 * axis)
             # Memory bounds the sizes of an array that is not empty, so no sum of them overflows.
-            code.require(size, GREATER, 0)
+            if axis or not all_known(declared[1:]):
+                code.require(size, GREATER, 0)
             if not is_free(fixed):
                 code.require(size, EQUAL, fixed)
             elif not axis:
-                self._lengths[size.register] = index, 0
-            size.example = either(seen, _MADE_UP_SIZE)
+                self._sizes[size.register] = index, len
+            size.example = seen if seen > 0 else _MADE_UP_SIZE
             shape.append(size if is_free(fixed) else fixed)
         return Buffer(proxy(self), Memory(0, self._read(array, objects.DATA)), tuple(shape), dtype)
 
@@ -194,22 +210,12 @@ class Recorder(Primitives):
         (register, factor), row = operand(result.shape[0]), result.shape[1:]
         if any(isinstance(size, TracedSize) for size in row):
             raise NotTapeable("its result has a free size besides its rows")
-        if register not in self._lengths:
+        if register not in self._sizes:
             raise NotTapeable("its result's rows are not a multiple of an input's")
-        rows_of, spare = self._lengths[register]
-        self._outputs.append(
-            Output(result.dtype, rows_of, spare, factor, row, *self._source_of(result.levels))
-        )
-
-    def _source_of(self, levels: Levels) -> tuple[int, slice]:
-        """Which input has these levels, and where."""
-        if not levels:
-            return -1, slice(0)
-        for index, tensor in enumerate(self._inputs):
-            for first in range(tensor.lod_level):
-                if tensor.levels[first : first + len(levels)] == levels:
-                    return index, slice(first, first + len(levels))
-        raise NotTapeable("its result has a new LoD")
+        if any(level not in self._levels for level in result.levels):
+            raise NotTapeable("its result has a new LoD")
+        levels = tuple(map(self._levels.index, result.levels))
+        self._outputs.append(Output(result.dtype, *self._sizes[register], factor, row, levels))
 
     def _next_array(self) -> TracedSize:
         index, self._array_count = self._array_count, self._array_count + 1
@@ -218,6 +224,14 @@ class Recorder(Primitives):
 
     def _read(self, address: Any, offset: int) -> TracedSize:
         return self._code.compute(interpreter.READ, address, offset)
+
+
+def _count(offsets: Array) -> int:
+    return len(offsets) - 1
+
+
+def _total(offsets: Array) -> int:
+    return int(offsets[-1])
 
 
 def _as_word(argument: Any) -> Any:

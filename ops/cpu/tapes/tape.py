@@ -1,7 +1,7 @@
 """A finished tape, and the little Python that playing it takes."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import partial
@@ -14,6 +14,7 @@ from ...arrays import Array
 from ...backend import CompiledFunction
 from ...dtypes import FLOAT32, INT32, INT64, DType
 from ...errors import InputError
+from ...lod import Level, Resizing
 from ...sizes import Shape
 from ...tensor import LoDTensor
 from .. import threads
@@ -40,15 +41,14 @@ class Output(NamedTuple):
     """How to allocate a result before the tape is played."""
 
     dtype: DType
-    rows_of: int  # the array whose length gives the rows, or -1 if they are fixed
-    spare: int  # by which that array is longer than what it counts: 1 for offsets
+    rows_of: int  # the array that gives the rows, or -1 if they are fixed
+    measure: Callable[[Array], int]  # how it does
     factor: int
     row: Shape
-    levels_of: int  # the input that has its LoD, or -1
-    levels: slice
+    levels: tuple[int, ...]  # places among the inputs' levels and the resized ones
 
     def rows(self, arrays: Sequence[Array]) -> int:
-        return (1 if self.rows_of < 0 else len(arrays[self.rows_of]) - self.spare) * self.factor
+        return (1 if self.rows_of < 0 else self.measure(arrays[self.rows_of])) * self.factor
 
 
 class Needs(NamedTuple):
@@ -72,6 +72,7 @@ class Tape:
     words: Array
     needs: Needs
     checks: Sequence[int]  # the instructions that fail if the needs are more than was granted
+    resizings: Sequence[tuple[int, Resizing]]  # each adds a level, made from an earlier one
     outputs: Sequence[Output]
     constants: Sequence[Array]  # their addresses are on the tape, so they must live as long
     is_batchable: bool
@@ -80,14 +81,15 @@ class Tape:
         self, tensors: Sequence[LoDTensor], otherwise: CompiledFunction
     ) -> list[LoDTensor] | Declined:
         """A piece of the batch that this tape does not fit is run `otherwise`."""
-        arrays, results = _arrays_of(tensors), []
-        for output in self.outputs:
-            try:
+        results = []
+        try:
+            arrays, levels = self._unpack(tensors)
+            for output in self.outputs:
                 arrays.append(out := allocate((output.rows(arrays), *output.row), output.dtype))
-            except (MemoryError, ValueError):  # no condition has been checked yet
-                return Declined.UNFIT
-            lod = () if output.levels_of < 0 else tensors[output.levels_of].levels[output.levels]
-            results.append(LoDTensor.trusted(out, lod))
+                lod = tuple([levels[place] for place in output.levels]) if output.levels else ()
+                results.append(LoDTensor.trusted(out, lod))
+        except (IndexError, MemoryError, ValueError):  # no condition has been checked yet
+            return Declined.UNFIT
         # Most batches are small: they need only this thread's scratch space, and keep the GIL.
         (arena, registers), quick = _this_thread.memory, threads.WORTH_RELEASING_THE_GIL
         whole = interpreter.FIRST, len(self.words), False
@@ -106,6 +108,19 @@ class Tape:
             return Declined.SLOWER
         is_played = self._play_long(arrays, needs, threads.part_count(needs.work))
         return results if is_played else Declined.UNFIT
+
+    def _unpack(self, tensors: Sequence[LoDTensor]) -> tuple[list[Array], list[Level]]:
+        arrays, levels = [], []
+        for tensor in tensors:
+            arrays.append(tensor.data)
+            for level in tensor.levels:
+                arrays.append(level.offsets)
+                levels.append(level)
+        # The tape needs their totals to place its arrays, before it calls any kernel.
+        for source, how in self.resizings:
+            levels.append(level := levels[source].resized(how))
+            arrays.append(level.offsets)
+        return arrays, levels
 
     def _play_long(self, arrays: list[Array], needs: Needs, sharers: int) -> bool:
         room = needs.arena_bytes + (sharers - 1) * needs.scratch_bytes
@@ -140,7 +155,7 @@ class Tape:
         count = sharers * (1 + needs.arena_bytes // (sharers * _PIECE_ARENA_BYTES))
         if count == 1 or not (batches := cut(tensors, count)):
             return False
-        pieces = [_arrays_of(batch) for batch in batches]
+        pieces = [self._unpack(batch)[0] for batch in batches]
         for output, result in zip(self.outputs, results, strict=True):
             *cuts, total = accumulate(output.rows(arrays) for arrays in pieces)
             if total != result.shape[0]:
@@ -163,12 +178,3 @@ class Tape:
         except InputError:  # its message must count from the start of the whole batch
             return False
         return True
-
-
-def _arrays_of(tensors: Sequence[LoDTensor]) -> list[Array]:
-    arrays = []
-    for tensor in tensors:
-        arrays.append(tensor.data)
-        for level in tensor.levels:
-            arrays.append(level.offsets)
-    return arrays

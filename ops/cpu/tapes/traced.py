@@ -8,7 +8,7 @@ import numpy as np
 
 from ...arrays import TracedArray
 from ...dtypes import DType
-from ...lod import Level
+from ...lod import Level, Resizing
 from ...sizes import Shape
 from .assembler import TracedSize
 
@@ -30,7 +30,7 @@ class Memory:
 
 class Buffer(TracedArray):
     def __init__(self, recorder: "Recorder", memory: Memory, shape: Shape, dtype: DType) -> None:
-        self._recorder, self.memory, self.shape, self.dtype = recorder, memory, shape, dtype
+        self.recorder, self.memory, self.shape, self.dtype = recorder, memory, shape, dtype
         self.ndim, self.itemsize = len(shape), dtype.itemsize
         self.size = math.prod(shape)
         self.nbytes = self.size * self.itemsize
@@ -41,7 +41,7 @@ class Buffer(TracedArray):
         if len(stated) < len(shape):
             rest = self.size // math.prod(stated)
             shape = tuple(s if isinstance(s, TracedSize) or s != -1 else rest for s in shape)
-        return Buffer(self._recorder, self.memory, shape, self.dtype)
+        return Buffer(self.recorder, self.memory, shape, self.dtype)
 
     def astype(self, dtype: Any, order: str = "C", *, copy: bool) -> "Buffer":
         if copy or self.dtype != dtype:
@@ -53,10 +53,10 @@ class Buffer(TracedArray):
         raise NotTapeable("needs the values of an input to plan its work")
 
     def require_below(self, limit: int) -> None:
-        self._recorder.require_below(self, limit)
+        self.recorder.require_below(self, limit)
 
     def require_equal(self, other: "Buffer") -> None:
-        self._recorder.require_equal(self, other)
+        self.recorder.require_equal(self, other)
 
 
 class TracedLevel(Level):
@@ -64,6 +64,7 @@ class TracedLevel(Level):
 
     def __init__(self, offsets: Any, count: int, total: int) -> None:
         self.offsets, self.count, self._total, self.known = offsets, count, total, True
+        self.derived = {}
 
     @property
     def total(self) -> int:
@@ -74,6 +75,10 @@ class TracedLevel(Level):
         raise NotTapeable("needs NumPy to compute with the lengths of the sequences")
 
     starts = stops = lengths
+
+    def _resized(self, how: Resizing) -> Level:
+        offsets: Any = self.offsets
+        return offsets.recorder.resize(self, how)
 
     def first_difference(self, other: Level) -> None:
         """The tape will serve only batches in which there is none."""

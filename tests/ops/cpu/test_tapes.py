@@ -35,6 +35,9 @@ CPU = backend_for("cpu")
 
 
 def repeated(tensor, times):
+    if not times:  # the same sequences, all empty
+        levels = [*tensor.levels[:-1], *(Level(0 * last.offsets) for last in tensor.levels[-1:])]
+        return LoDTensor.trusted(tensor.data[:0], tuple(levels))
     rows = np.concatenate([np.roll(tensor.data, shift) for shift in range(times)])
     return LoDTensor.trusted(rows, join_levels([tensor.levels] * times))
 
@@ -100,9 +103,9 @@ def test_every_op_gives_the_same_bits_and_errors_from_a_tape(op_name):
         played += is_view and all(t.data.size for t in [*first, *function(CPU, first)])
         tapes = Tapes(CPU, function, declared)
         # Mostly all inputs grow alike. Where they do not, the rule may have to refuse them.
-        for times in (1, 1, 3, 2, 1, 5, None, None):
+        for times in (1, 1, 3, 2, 0, 5, None, None):
             batch = [
-                repeated(t, times or d.one_of(1, 2)) if free else t
+                repeated(t, d.one_of(0, 1, 2) if times is None else times) if free else t
                 for t, free in zip(first, varies, strict=True)
             ]
             played += times == 3 and any(
