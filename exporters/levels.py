@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from ..ops.dtypes import FLOAT64, INT64
+from ..ops.lod import Resizing
 from .primitives import integer_sum
 from .values import Value
 
@@ -78,6 +79,14 @@ class Level:
     def keeping(self, kept: Value) -> "Level":
         """The level that remains when only the items marked in `kept` stay."""
         return Level(Level.from_lengths(kept).offsets[self.offsets])
+
+    def resized(self, how: Resizing) -> "Level":
+        if how == Resizing():
+            return self
+        onnx, lengths = self.offsets.onnx, self.lengths
+        sizes = onnx.Max(lengths + how.shift, 0) // how.stride
+        sizes = sizes if how.most == Resizing().most else onnx.Min(sizes, how.most)
+        return Level.from_lengths(sizes * onnx.Min(lengths, 1))
 
     def neighbours(self, shifts: Value) -> Value:
         """For each row `t` and each shift, row `t + shift`, or -1 if outside its sequence."""
