@@ -14,11 +14,12 @@ from .convert import convert
 from .export import export
 from .inspect import inspect
 from .run import run
+from .score import score
 from .serve import serve
 from .verify import verify
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (serve, run, inspect, verify, convert, export):
+for command in (serve, run, score, inspect, verify, convert, export):
     app.command()(command)
 
 

@@ -7,9 +7,8 @@ import typer
 
 from ...loading import read_model
 from ...models.model import Model
-from ...ops.errors import InputError, quote
 from ...ops.plugins import load_plugins
-from .options import ModelPath, Plugins, PrecisionName, warn_if_not_quantized
+from .options import ModelPath, Plugins, PrecisionName, read_pairs, warn_if_not_quantized
 
 
 def convert(
@@ -27,20 +26,9 @@ def convert(
     plugin: Plugins = None,
 ) -> None:
     """Save any model as model.json and weights.safetensors."""
-    names = _new_names(rename or [])
+    names = read_pairs(rename, "--rename", "OLD=NEW")
     load_plugins(plugin)
     graph, text = read_model(path, precision=precision)
     warn_if_not_quantized(graph, precision)
     Model(graph.renamed(names), "numpy", text=text and text.renamed(names)).save(output)
     print(f"wrote {output}")
-
-
-def _new_names(pairs: list[str]) -> dict[str, str]:
-    names: dict[str, str] = {}
-    for pair in pairs:
-        old, _, new = pair.rpartition("=")
-        if not (old and new):
-            raise InputError(f"--rename takes OLD=NEW, got {quote(pair)}")
-        if names.setdefault(old, new) != new:
-            raise InputError(f"--rename gives {quote(old)} two new names")
-    return names

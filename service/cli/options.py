@@ -8,6 +8,7 @@ import typer
 
 from ...models.graph import Graph
 from ...ops.dtypes import Precision
+from ...ops.errors import InputError, quote
 
 ModelPath = Annotated[
     Path,
@@ -37,6 +38,18 @@ PrecisionName = Annotated[
 BackendName = Annotated[
     str, typer.Option("--backend", envvar="LODSERVE_BACKEND", help="cpu, numpy, cuda or auto.")
 ]
+
+
+def read_pairs(pairs: list[str] | None, option: str, form: str) -> dict[str, str]:
+    """The names that a repeated option gives, each as `old=new`."""
+    names: dict[str, str] = {}
+    for pair in pairs or ():
+        old, _, new = pair.rpartition("=")
+        if not (old and new):
+            raise InputError(f"{option} takes {form}, got {quote(pair)}")
+        if names.setdefault(old, new) != new:
+            raise InputError(f"{option} gives {quote(old)} two new names")
+    return names
 
 
 def warn_if_not_quantized(graph: Graph, precision: Precision | None) -> None:

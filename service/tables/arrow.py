@@ -1,0 +1,77 @@
+"""Arrow IPC. Files and streams are read, and files written."""
+
+import mmap
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .table import BATCH_BYTES, Scored, Source, Table, numbered
+
+
+def read(source: Source) -> Table:
+    with source.path.open("rb") as file:
+        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    schema, length = _open(mapped)[0], sum(map(len, _stored(mapped)))
+    return Table(schema.names, schema, length, numbered(_parts(mapped)))
+
+
+def _open(mapped: mmap.mmap) -> tuple[pa.Schema, Iterable[pa.RecordBatch]]:
+    if mapped[:6] != b"ARROW1":
+        return (stream := pa.ipc.open_stream(pa.py_buffer(mapped))).schema, stream
+    file = pa.ipc.open_file(pa.py_buffer(mapped))
+    return file.schema, map(file.get_batch, range(file.num_record_batches))
+
+
+def _stored(mapped: mmap.mmap) -> Iterator[pa.RecordBatch]:
+    for batch in _open(mapped)[1]:
+        batch.validate()
+        yield batch
+        _release(mapped)
+
+
+def _parts(mapped: mmap.mmap) -> Iterator[pa.RecordBatch]:
+    for batch in _stored(mapped):
+        for part in _slices(batch):
+            yield part
+            _release(mapped)
+
+
+def _slices(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+    halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
+    shared = sum(half.nbytes for half in halves) - batch.nbytes  # as a dictionary is
+    if len(batch) < 2 or batch.nbytes - shared <= BATCH_BYTES:
+        yield batch
+    else:
+        for half in halves:
+            yield from _slices(half)
+
+
+def _release(mapped: mmap.mmap) -> None:
+    """Pages that were read would count as our memory. One that is needed again comes back."""
+    if hasattr(mmap, "MADV_DONTNEED"):
+        mapped.madvise(mmap.MADV_DONTNEED)
+
+
+def write(path: Path, schema: pa.Schema, scored: Iterable[Scored]) -> None:
+    options = pa.ipc.IpcWriteOptions(emit_dictionary_deltas=True)
+    dictionaries: dict[int, pa.Array] = {}
+    with pa.OSFile(bytes(path), "wb") as file, pa.ipc.new_file(file, schema, options=options) as to:
+        for each in scored:
+            for batch in each.joined(schema).to_batches():
+                columns = batch.columns
+                for at, column in enumerate(columns):
+                    if isinstance(column, pa.DictionaryArray):
+                        columns[at] = _extending(dictionaries.get(at, column.dictionary), column)
+                        dictionaries[at] = columns[at].dictionary
+                to.write_batch(pa.RecordBatch.from_arrays(columns, schema=schema))
+
+
+def _extending(known: pa.Array, column: pa.DictionaryArray) -> pa.DictionaryArray:
+    """A file's dictionary may grow from batch to batch, but not change."""
+    if (own := column.dictionary).equals(known):
+        return column
+    known = pa.concat_arrays([known, own.filter(pc.invert(pc.is_in(own, known)))])
+    indices = pc.index_in(own, known).take(column.indices).cast(column.type.index_type)
+    return pa.DictionaryArray.from_arrays(indices, known, ordered=column.type.ordered)
