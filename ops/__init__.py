@@ -20,6 +20,7 @@ from .families import (  # noqa: F401  (importing a family declares its ops)
     quantized,
     recurrent,
     reductions,
+    selection,
     shapes,
     tokens,
     windows,

@@ -128,6 +128,15 @@ class NumpyPrimitives:
         np.add.at(out, (level.spread(np.arange(level.count)), columns), updates)
         return out
 
+    # Selection
+
+    def segment_lengths(self, level: Level) -> Array:
+        return level.lengths
+
+    def segment_truncate(self, x: Array, level: Level, kept: Level, last: bool) -> Array:
+        """The first or the last rows of each sequence: as many as it has in `kept`."""
+        return self.gather_runs(x, kept, level.stops - kept.lengths if last else level.starts)
+
     # Windows
 
     def window_reduce(self, x: Array, windows: Windows, how: Reduction) -> Array:

@@ -12,6 +12,7 @@ from . import (  # noqa: F401  (importing a module registers its bodies)
     quantized,
     recurrent,
     reductions,
+    selection,
     shapes,
     tokens,
     windows,

@@ -128,6 +128,11 @@ class CudaBackend(Backend):
         self.device.launch(scalar_module("pointwise", x), "scatter_add", grid, *arguments)
         return out
 
+    # Selection
+
+    def segment_lengths(self, level: Level) -> Array:
+        return self.asarray(level.lengths)
+
     # Windows
 
     def window_reduce(self, x: Array, windows: Windows, how: Reduction) -> Array:

@@ -242,6 +242,10 @@ CALLS = {
     ),
     "sequence_reverse drop_lod": lambda d: dict(x=d.ragged(*d.row, dtype=d.any)),
     "sequence_slice": slices,
+    "sequence_length": lambda d: dict(x=d.ragged(*d.row, dtype=d.any, nested=True)),
+    "sequence_truncate": lambda d: dict(
+        x=d.ragged(*d.row, dtype=d.any, nested=True), maxlen=d.one_of(0, 1, 2, 4, 2**31 - 1)
+    ),
     "sequence_pad": lambda d: dict(
         x=d.ragged(*d.row, dtype=d.any),
         pad_value=d.dense(*d.one_of((1,), d.row), dtype=d.any),

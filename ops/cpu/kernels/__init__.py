@@ -10,6 +10,7 @@ from .normalisation import NormalisationLauncher
 from .recurrent import RecurrentLauncher
 from .rows import RowLauncher
 from .segments import SegmentLauncher
+from .selection import SelectionLauncher
 from .windows import WindowLauncher
 
 
@@ -24,6 +25,7 @@ class Primitives(
     RecurrentLauncher,
     RowLauncher,
     SegmentLauncher,
+    SelectionLauncher,
     WindowLauncher,
 ):
     """All of them, for the back end and for a tape's recorder."""
