@@ -9,7 +9,7 @@ VERSION = 1
 
 # ONNX has these, so they are written in its ops, where quantisers and optimisers see them.
 _STANDARD = {
-    *("embedding", "fc", "matmul"),
+    *("embedding", "fc", "matmul", "conv2d"),
     *("add", "subtract", "multiply", "divide", "maximum", "minimum", "scale", "clip"),
     *("absolute", "square", "sqrt", "exp", "log", "cast", "zeros_like", "identity", "drop_lod"),
     *("relu", "leaky_relu", "sigmoid", "tanh", "gelu", "softsign", "softmax"),

@@ -14,6 +14,7 @@ from .families import (  # noqa: F401  (importing a family declares its ops)
     decoding,
     elementwise,
     expansion,
+    images,
     layout,
     linear,
     pooling,

@@ -50,6 +50,55 @@ class Windows(NamedTuple):
         return starts, stops, stops - starts
 
 
+class Taps(NamedTuple):
+    """`count` windows along an axis. Tap `i` of window `j` is `j * stride + i * dilation - before`.
+
+    A tap outside `0 .. length - 1` reads a zero.
+    """
+
+    length: int
+    count: int  # type: ignore[assignment]
+    size: int
+    stride: int
+    before: int
+    dilation: int
+
+    def positions(self, windows: Array) -> Array:
+        """`[size, len(windows)]`, with -1 for a tap that is outside."""
+        found = np.arange(self.size)[:, None] * self.dilation + windows * self.stride - self.before
+        return np.where((found >= 0) & (found < self.length), found, -1)
+
+
+class Patches(NamedTuple):
+    """The windows over an image, counted left to right and then down. So are a window's taps."""
+
+    down: Taps
+    across: Taps
+
+    @property
+    def count(self) -> int:  # type: ignore[override]
+        return self.down.count * self.across.count
+
+    @property
+    def size(self) -> int:
+        return self.down.size * self.across.size
+
+    def pixels(self, part: slice = slice(None)) -> Array:
+        """`[size, windows]`: the pixel that each tap of these windows reads, or -1."""
+        rows, columns = np.divmod(np.arange(*part.indices(self.count)), self.across.count)
+        i, j = self.down.positions(rows)[:, None], self.across.positions(columns)
+        return np.where((i < 0) | (j < 0), -1, i * self.across.length + j).reshape(self.size, -1)
+
+
+class ChannelTerms(NamedTuple):
+    """A filter's sum becomes `(sum + bias - mean) * scale + shift`. Each is `[M]`, or left out."""
+
+    bias: Array | None
+    mean: Array | None
+    scale: Array | None
+    shift: Array | None
+
+
 class Attention(NamedTuple):
     """A query at place `i` of its sequence sees the keys from `i - before` to `i + after`."""
 

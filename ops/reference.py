@@ -15,17 +15,20 @@ from .primitives import (
     Activation,
     Arithmetic,
     Attention,
+    ChannelTerms,
     Function,
     GRUCell,
     LayerActivation,
     LSTMCell,
     Packed,
+    Patches,
     Reduction,
     Windows,
 )
 from .sizes import Shape
 
 _ROWS_AT_ONCE = 128  # so that memory follows the rows, not the square of a length
+_GATHERED_AT_ONCE = 2**22  # numbers, of the windows over images
 
 
 def _gelu(x: Array) -> Array:
@@ -182,6 +185,37 @@ class NumpyPrimitives:
             ahead = neighbours(level, j)
             out[ahead >= 0] += x[ahead[ahead >= 0]] * weight[j]
         return self.activate(out, act)
+
+    # Images
+
+    def gather_patches(self, x: Array, pixels: Array) -> Array:
+        """A view `[N, C, taps, windows]` of these `Patches.pixels` of `x [N, C, H, W]`."""
+        planes = self.xp.array(x.reshape(-1, x.shape[2] * x.shape[3]).swapaxes(0, 1), order="C")
+        gathered = self.gather_rows(planes, pixels.reshape(-1))
+        return gathered.reshape(*pixels.shape, *x.shape[:2]).transpose(2, 3, 0, 1)
+
+    def conv2d(
+        self,
+        x: Array,
+        weight: Array,
+        patches: Patches,
+        groups: int,
+        terms: ChannelTerms,
+        act: LayerActivation,
+    ) -> Array:
+        """The product of each filter of `weight [M, C/groups, kh, kw]` with each window of `x`."""
+        shape = len(x), len(weight), patches.down.count, patches.across.count
+        if not len(x):
+            return self.xp.empty(shape, x.dtype)  # type: ignore[no-any-return]
+        filters, sums = weight.reshape(groups, len(weight) // groups, -1), []
+        step = max(max(_GATHERED_AT_ONCE, x.size) // (len(x) * x.shape[1] * patches.size), 1)
+        for first in range(0, patches.count, step):
+            windows = self.gather_patches(x, patches.pixels(slice(first, first + step)))
+            sums.append(filters @ windows.reshape(len(x), groups, filters.shape[2], -1))
+        out = self.xp.concatenate(sums, 3).reshape(shape)
+        for how, term in zip((np.add, np.subtract, np.multiply, np.add), terms, strict=True):
+            out = out if term is None else how(out, term.reshape(-1, 1, 1))
+        return self.activate(self.xp.array(out, order="C"), act)
 
     # Dense
 

@@ -6,6 +6,7 @@ from . import (  # noqa: F401  (importing a module registers its bodies)
     decoding,
     elementwise,
     expansion,
+    images,
     layout,
     linear,
     pooling,

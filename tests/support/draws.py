@@ -158,6 +158,26 @@ def signal(d):
     return dict(x=d.dense(*d.signal_shape()))
 
 
+def windows_over_images(d, channels):
+    paddings = [d.upto(2) for _ in range(4)]
+    return dict(
+        x=d.dense(d.one_of(0, 1, 2, 3), channels, d.upto(6) + 1, d.one_of(1, 4, 7, 19, 70)),
+        strides=d.maybe([d.upto(2) + 1, d.upto(2) + 1]),
+        paddings=d.one_of(paddings, paddings, "same", "same", "valid"),
+    )
+
+
+def conv2d(d):
+    groups, seen, each = d.one_of(1, 1, 2, 3), d.one_of(1, 1, 2, 5), d.one_of(1, 1, 2, 7)
+    return dict(
+        windows_over_images(d, groups * seen),
+        weight=d.weight(groups * each, seen, *d.one_of((1, 1), (3, 3), (1, 2), (2, 5))),
+        bias=d.maybe(d.weight(groups * each)),
+        dilations=d.maybe([d.upto(1) + 1, d.upto(1) + 1]),
+        groups=groups,
+    )
+
+
 def binary(d, dtype):
     shape = [d.one_of(size, size, 1) for size in d.shape[d.upto(len(d.shape)) :]]
     return dict(x=d.tensor(dtype), y=d.dense(*shape, dtype=dtype))
@@ -273,6 +293,10 @@ CALLS = {
         padding_start=d.maybe(d.upto(8) - 5),
     ),
     "row_conv": lambda d: dict(x=d.ragged(d.width), weight=d.dense(d.upto(6), d.width)),
+    "conv2d": conv2d,
+    "im2sequence": lambda d: dict(
+        windows_over_images(d, d.width), kernel_size=[d.upto(2) + 1, d.upto(2) + 1]
+    ),
     "embedding": embedding,
     "fc": lambda d: dict(
         x=d.one_of(d.tensor(), d.dense(2, d.shape[-1])),

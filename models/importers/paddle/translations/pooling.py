@@ -23,6 +23,9 @@ class _Window:
     adaptive: bool = False
     divisor: Divisor = "values"
 
+    def is_whole(self) -> bool:
+        return self.adaptive and self.size == 1
+
     def changes_nothing(self, length: int) -> bool:
         if self.adaptive:
             return self.size == length
@@ -57,6 +60,14 @@ def pool2d(op: PaddleOp) -> Results:
     if (op.type, kind) == ("pool2d", "max") and op.attr("adaptive", False):
         return op.with_lod_of(x, _fixed_maxima(op, x, windows))
     pooled = [axis for axis in axes if not windows[axis].changes_nothing(x.shape[axis])]
+    if (
+        len(pooled) == 2
+        and "Mask" not in op.wanted
+        and all(map(_Window.is_whole, windows.values()))
+    ):
+        # In one pass, over planes that are each laid out as one row.
+        rows = op.emit("flatten", x, start_axis=axes[0], stop_axis=axes[1])
+        x, pooled = op.emit("unsqueeze", rows, axes=[axes[0]]), pooled[1:]
     out, results = x, {}
     if "Mask" in op.wanted:
         # Paddle's mask is a position in the whole plane, and ours one along the axis.
@@ -126,16 +137,21 @@ def _pool_axis(
         lines = op.emit_all(name, op.emit("squeeze", x, axes=[other]), **attrs, data_format=layout)
         return [op.emit("unsqueeze", each, axes=[other]) for each in lines]
 
+    if axis == 2 and axes == (2, 3) and not is_free(channels := x.shape[1]):
+        planes = op.emit(name, op.emit("flatten", x, stop_axis=1), **attrs, data_format="NLC")
+        return [
+            op.emit("reshape", op.emit("unsqueeze", planes, axes=[1]), shape=[-1, channels, 0, 0])
+        ]
+
     order = [*(each for each in range(4) if each != axis), axis]
     x = x if axis == 3 else op.emit("transpose", x, axes=order)
-    line = op.emit(name, op.emit("flatten", x, start_axis=1, stop_axis=2), **attrs)
     if is_free(x.shape[1]) and is_free(x.shape[2]):
         raise Unsupported("a free number of channels and a free height or width")
-    # A reshape can copy a free size only from the same place, so the pooled axis goes there.
-    line = op.emit("transpose", line, axes=[0, 2, 1])
+    pooled = op.emit(name, op.emit("flatten", x, start_axis=1, stop_axis=2), **attrs)
+    # A reshape can copy a free size only from the same place.
     sizes = [-1 if is_free(size) else size for size in x.shape[1:3]]
-    planes, now = op.emit("reshape", line, shape=[0, 0, *sizes]), [0, axis, *order[1:3]]
-    return [op.emit("transpose", planes, axes=[now.index(each) for each in range(4)])]
+    out = op.emit("reshape", op.emit("unsqueeze", pooled, axes=[2]), shape=[0, *sizes, 0])
+    return [out if axis == 3 else op.emit("transpose", out, axes=[*map(order.index, range(4))])]
 
 
 def _call(window: _Window, kind: str, length: int) -> tuple[str, dict[str, Any]]:

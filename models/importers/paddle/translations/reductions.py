@@ -1,7 +1,6 @@
 """Reductions and normalisations."""
 
 from .....ops.checks import resolve_axis
-from .....ops.errors import InputError
 from .....ops.sizes import is_free
 from .....ops.tensor import Tensor
 from ..draft import Unsupported
@@ -84,24 +83,3 @@ def layer_norm(op: PaddleOp) -> Results:
     factors = [op.optional("Scale"), op.optional("Bias")]
     factors = [each and op.emit("reshape", each, shape=shape) for each in factors]
     return {"Y": op.emit("layer_norm", x, *factors, axis=axis, epsilon=op.attr("epsilon", 1e-5))}
-
-
-@translates("batch_norm")
-def batch_norm(op: PaddleOp) -> Results:
-    x = op.input()
-    if x.ndim < 2:
-        raise InputError(f"X needs a batch axis and a channel axis, but has rank {x.ndim}")
-    channels = x.ndim - 1 if op.attr("data_layout", "NCHW") == "NHWC" else 1
-
-    def per_channel(slot: str) -> Tensor:
-        return op.emit("reshape", op.input(slot), shape=[-1] + [1] * (x.ndim - 1 - channels))
-
-    mean, variance = per_channel("Mean"), per_channel("Variance")
-    if op.attr("trainable_statistics", False) and not op.attr("use_global_stats", False):
-        raise Unsupported("the statistics of each batch (trainable_statistics)")
-    deviation = op.emit("sqrt", op.emit("scale", variance, bias=op.attr("epsilon", 1e-5)))
-    gain = per_channel("Scale") if op.optional("Scale") else op.draft.filled([], 1, x.dtype.name)
-    factor = op.emit("divide", gain, deviation)
-    # Subtracting first, rather than folding the mean into the bias, keeps a large mean exact.
-    out = op.emit("multiply", op.emit("subtract", x, mean), factor)
-    return {"Y": op.emit("add", out, per_channel("Bias")) if op.optional("Bias") else out}
