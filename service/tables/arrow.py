@@ -7,14 +7,17 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .table import BATCH_BYTES, Scored, Source, Table, numbered
+from .table import BATCH_BYTES, MAX_ROWS_READ, Scored, Source, Table, numbered
+
+_WITHOUT_VIEWS = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
 
 
 def read(source: Source) -> Table:
     with source.path.open("rb") as file:
         mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    schema, length = _open(mapped)[0], sum(map(len, _stored(mapped)))
-    return Table(schema.names, schema, length, numbered(_parts(mapped)))
+    stored, length = _open(mapped)[0], sum(map(len, _stored(mapped)))
+    schema = pa.schema([_retyped(field, keeps_views=True) for field in stored], stored.metadata)
+    return Table(schema.names, schema, length, numbered(_parts(mapped, schema)))
 
 
 def _open(mapped: mmap.mmap) -> tuple[pa.Schema, Iterable[pa.RecordBatch]]:
@@ -31,11 +34,12 @@ def _stored(mapped: mmap.mmap) -> Iterator[pa.RecordBatch]:
         _release(mapped)
 
 
-def _parts(mapped: mmap.mmap) -> Iterator[pa.RecordBatch]:
+def _parts(mapped: mmap.mmap, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
     for batch in _stored(mapped):
-        for part in _slices(batch):
-            yield part
-            _release(mapped)
+        for start in range(0, len(batch), MAX_ROWS_READ):
+            for part in _slices(batch.slice(start, MAX_ROWS_READ)):
+                yield pa.record_batch([*map(_detached, part.columns, schema)], schema=schema)
+                _release(mapped)
 
 
 def _slices(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
@@ -46,6 +50,26 @@ def _slices(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
     else:
         for half in halves:
             yield from _slices(half)
+
+
+def _detached(column: pa.Array, field: pa.Field) -> pa.Array:
+    """A slice of string views, as Polars writes, holds on to all the strings until it is copied."""
+    if (copied := _retyped(field, keeps_views=False).type) == column.type:
+        return column
+    return pa.concat_arrays([column]).cast(copied).cast(field.type)  # a cast takes whole lists
+
+
+def _retyped(field: pa.Field, keeps_views: bool) -> pa.Field:
+    """A dictionary never keeps its views, since pyarrow can do little with such a one."""
+    kind = field.type
+    if isinstance(kind, pa.DictionaryType):
+        values = _retyped(pa.field("", kind.value_type), keeps_views=False).type
+        return field.with_type(pa.dictionary(kind.index_type, values, kind.ordered))
+    if isinstance(kind, pa.LargeListType):
+        return field.with_type(pa.large_list(_retyped(kind.value_field, keeps_views)))
+    if isinstance(kind, pa.StructType):
+        return field.with_type(pa.struct([_retyped(each, keeps_views) for each in kind]))
+    return field if keeps_views else field.with_type(_WITHOUT_VIEWS.get(str(kind), kind))
 
 
 def _release(mapped: mmap.mmap) -> None:

@@ -26,6 +26,8 @@ def expect_json_types(schema: pa.Schema) -> None:
 
 
 def json_cells(column: pa.Array | pa.ChunkedArray) -> list[str]:
+    if getattr(column.type, "extension_name", None) == "arrow.uuid":
+        return [*map(_string, column.to_pylist())]
     cells = _without_nulls(array := plain(column))
     for at in np.flatnonzero(array.is_null()):
         cells[at] = "null"
@@ -54,7 +56,7 @@ def _without_nulls(array: pa.Array) -> list[str]:
     if is_text(kind):
         return [*map(_string, array.to_pylist())]
     if types.is_date(kind) or types.is_time(kind) or types.is_timestamp(kind):
-        return [*map(_string, array.cast(pa.string()).to_pylist())]
+        return [_string(each).replace(" ", "T") for each in array.cast(pa.string()).to_pylist()]
     if any(test(kind) for test in _BARE):
         cells: list[str] = array.cast(pa.string()).to_pylist()
         return cells
@@ -70,5 +72,5 @@ def _floats(numbers: Array) -> list[str]:
     return cells
 
 
-def _string(text: str | None) -> str:
+def _string(text: object) -> str:
     return orjson.dumps(text).decode()

@@ -1,6 +1,7 @@
 """Finds the Arrow type that holds some JSON values unchanged. A string is never taken for more."""
 
 from itertools import chain
+from types import NoneType
 from typing import Any
 
 import pyarrow as pa
@@ -28,13 +29,17 @@ class JsonType:
         self._inner: dict[str, JsonType] = {}  # an object's members; a list's items are under ""
 
     def add(self, values: list[Any], line: int) -> None:
-        for kind in {*map(type, values)} - {type(None)}:
+        for kind in (kinds := {*map(type, values)}):
+            if kind is NoneType:
+                continue
             if kind not in self._first_lines:
                 self._expect_alike(kind)
                 self._first_lines[kind] = line
-            self._add_alike(kind, [each for each in values if type(each) is kind], line)
-        largest = max(-self._least, self._greatest)
-        if largest > (2**53 if float in self._first_lines else 10**_MAX_DIGITS - 1):
+            alike = values if len(kinds) == 1 else [each for each in values if type(each) is kind]
+            self._add_alike(kind, alike, line)
+        if (largest := max(-self._least, self._greatest)) > 2**53 and (
+            float in self._first_lines or largest >= 10**_MAX_DIGITS
+        ):
             raise InputError(f"no one type holds {quote(largest)} and all else in {self}")
 
     def arrow(self) -> pa.DataType:

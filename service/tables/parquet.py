@@ -1,22 +1,29 @@
-"""Parquet."""
+"""Parquet, which is decoded and encoded on threads of their own while the model runs."""
 
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from .table import BATCH_BYTES, Scored, Source, Table, in_groups, numbered
-
-# A file states only the mean size of a row, and that before a dictionary is expanded.
-_MAX_ROWS_READ = 2048
+from .columns import is_list
+from .table import BATCH_BYTES, MAX_ROWS_READ, Batch, Scored, Source, Table, in_groups, numbered
 
 
 def read(source: Source) -> Table:
     # With these two a row group is read page by page, and never whole.
     file = pq.ParquetFile(pa.OSFile(bytes(source.path)), buffer_size=1 << 16, pre_buffer=False)
     schema = file.schema_arrow
-    return Table(schema.names, schema, file.metadata.num_rows, numbered(_parts(file)))
+    return Table(schema.names, schema, file.metadata.num_rows, _one_ahead(numbered(_parts(file))))
+
+
+def _one_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = thread.submit(next, batches, None)
+            yield batch
 
 
 def _parts(file: pq.ParquetFile) -> Iterator[pa.RecordBatch]:
@@ -25,17 +32,32 @@ def _parts(file: pq.ParquetFile) -> Iterator[pa.RecordBatch]:
             group = file.metadata.row_group(number)
             chunks = map(group.column, range(group.num_columns))
             size = sum(max(each.total_uncompressed_size, 8 * each.num_values) for each in chunks)
-            rows = min(BATCH_BYTES * group.num_rows // (size + 1) + 1, _MAX_ROWS_READ)
+            rows = min(BATCH_BYTES * group.num_rows // (size + 1) + 1, MAX_ROWS_READ)
             yield from file.iter_batches(rows, [number], use_threads=False)
 
 
 def write(path: Path, schema: pa.Schema, scored: Iterable[Scored]) -> None:
     # A dictionary of a list's numbers takes longer to build than many a model takes to run.
-    repetitive = [field.name for field in schema if not pa.types.is_nested(field.type)]
+    # Packed integers are as small, and the quickest to write.
+    flat = [field.name for field in schema if not pa.types.is_nested(field.type)]
+    packed = dict.fromkeys(_listed_integers(schema), "DELTA_BINARY_PACKED")
     with (
         pa.OSFile(bytes(path), "wb") as file,
-        pq.ParquetWriter(file, schema, use_dictionary=repetitive) as writer,
+        pq.ParquetWriter(file, schema, use_dictionary=flat, column_encoding=packed) as writer,
+        ThreadPoolExecutor(1) as thread,
     ):
-        tables = (each.joined(schema) for each in scored)
-        for group in in_groups(tables, lambda table: table.nbytes):
-            writer.write_table(pa.concat_tables(group))
+        writing = thread.submit(lambda: None)
+        for group in in_groups((each.joined(schema) for each in scored), lambda each: each.nbytes):
+            writing.result()
+            writing = thread.submit(writer.write_table, pa.concat_tables(group))
+        writing.result()
+
+
+def _listed_integers(schema: pa.Schema) -> Iterator[str]:
+    """The paths of the columns of integers in lists."""
+    for field in schema:
+        path, kind = field.name, field.type
+        while is_list(kind):
+            path, kind = f"{path}.list.element", kind.value_type
+        if is_list(field.type) and pa.types.is_signed_integer(kind):
+            yield path

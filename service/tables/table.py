@@ -13,6 +13,7 @@ from ...ops.errors import InputError, quote
 Item = TypeVar("Item")
 
 BATCH_BYTES = 2 << 20
+MAX_ROWS_READ = 2048  # at once, as a file may not tell their size: a dictionary hides it, for one
 PYTHON_ROW_BYTES = 512  # what a row takes as Python's objects, besides its text
 _TEXT_GROWTH = 8
 

@@ -41,7 +41,7 @@ def test_types_are_kept(source, target, score, summing):
 def test_types_are_written_as_text(score, summing):
     score(summing, write("in.arrow", TYPED), "out.jsonl")
     assert Path("out.jsonl").read_text(encoding="utf-8").splitlines() == [
-        '{"ids":[1,2],"big":18446744073709551615,"when":"1970-01-01 00:00:00.000000001",'
+        '{"ids":[1,2],"big":18446744073709551615,"when":"1970-01-01T00:00:00.000000001",'
         '"day":"2024-01-02","price":1.50,"real":0.1,"kind":"é","nested":{"a":[true,null],"b":1.0},'
         '"map":null,"none":null,"total":3.0}',
         '{"ids":[],"big":null,"when":null,"day":null,"price":null,"real":"-Infinity","kind":null,'
@@ -64,6 +64,19 @@ def test_a_dictionary_may_change_between_row_groups(score, summing):
     score(summing, "in.parquet", "out.arrow")
     assert read("out.arrow")["kind"].type == parts[0]["kind"].type
     assert read("out.arrow")["kind"].to_pylist() == ["a", "b", "c", "a", None, "b"]
+
+
+@pytest.mark.skipif(int(pa.__version__.split(".")[0]) < 21, reason="it cannot write views")
+@pytest.mark.parametrize("target", ["out.arrow", "out.parquet"])
+def test_string_views_are_written_once(target, score, summing):
+    notes = pa.array([f"{number:0100}" for number in range(9000)], pa.string_view())
+    lists = pa.LargeListArray.from_arrays(range(9001), notes)
+    kinds = pa.DictionaryArray.from_arrays([0] * 9000, notes[:1])
+    columns = {"ids": [[1]] * 9000, "note": notes, "notes": lists, "kind": kinds}
+    score(summing, write("in.arrow", columns), target)
+    assert read(target).drop_columns("total").to_pylist() == read("in.arrow").to_pylist()
+    assert read(target)["note"].type == pa.string_view()
+    assert Path(target).stat().st_size < 3 * notes.nbytes
 
 
 def test_an_arrow_stream_is_read(score, summing):
