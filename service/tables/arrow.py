@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .table import BATCH_BYTES, MAX_ROWS_READ, Scored, Source, Table, numbered
+from .table import BATCH_BYTES, MAX_ROWS_READ, Scored, Source, Table, as_tables, numbered
 
 _WITHOUT_VIEWS = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
 
@@ -38,12 +38,14 @@ def _parts(mapped: mmap.mmap, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
     for batch in _stored(mapped):
         for start in range(0, len(batch), MAX_ROWS_READ):
             for part in _slices(batch.slice(start, MAX_ROWS_READ)):
-                yield pa.record_batch([*map(_detached, part.columns, schema)], schema=schema)
+                yield pa.record_batch([*map(_copied, part.columns, schema)], schema=schema)
                 _release(mapped)
 
 
 def _slices(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
     halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
+    for half in halves:
+        half.validate()
     shared = sum(half.nbytes for half in halves) - batch.nbytes  # as a dictionary is
     if len(batch) < 2 or batch.nbytes - shared <= BATCH_BYTES:
         yield batch
@@ -52,11 +54,12 @@ def _slices(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
             yield from _slices(half)
 
 
-def _detached(column: pa.Array, field: pa.Field) -> pa.Array:
-    """A slice of string views, as Polars writes, holds on to all the strings until it is copied."""
-    if (copied := _retyped(field, keeps_views=False).type) == column.type:
-        return column
-    return pa.concat_arrays([column]).cast(copied).cast(field.type)  # a cast takes whole lists
+def _copied(column: pa.Array, field: pa.Field) -> pa.Array:
+    """A slice holds on to all its batch's values, which a check or a cast would go through."""
+    copy = pa.concat_arrays([column])
+    copy.validate(full=True)
+    # String views, as Polars writes, let go of the other strings only in a cast.
+    return copy.cast(_retyped(field, keeps_views=False).type).cast(field.type)
 
 
 def _retyped(field: pa.Field, keeps_views: bool) -> pa.Field:
@@ -82,8 +85,8 @@ def write(path: Path, schema: pa.Schema, scored: Iterable[Scored]) -> None:
     options = pa.ipc.IpcWriteOptions(emit_dictionary_deltas=True)
     dictionaries: dict[int, pa.Array] = {}
     with pa.OSFile(bytes(path), "wb") as file, pa.ipc.new_file(file, schema, options=options) as to:
-        for each in scored:
-            for batch in each.joined(schema).to_batches():
+        for table in as_tables(scored, schema):
+            for batch in table.combine_chunks().to_batches():
                 columns = batch.columns
                 for at, column in enumerate(columns):
                     if isinstance(column, pa.DictionaryArray):

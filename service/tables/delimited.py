@@ -1,9 +1,11 @@
 """CSV and TSV, as spreadsheets save them. Every cell is text."""
 
 import csv
+import heapq
 import re
+import sys
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,11 +15,11 @@ import pyarrow as pa
 from ...ops.errors import InputError, quote, unknown
 from .json_cells import expect_json_types, json_cells
 from .lines import read_lines
-from .table import PYTHON_ROW_BYTES, Batch, Scored, Source, Table, in_groups, is_named
+from .table import Batch, Scored, Source, Table, as_small_parts, in_groups, is_named
 
 _SEPARATORS = ",;\t"
 _NO_SEPARATOR = "\uffff"  # a noncharacter, for a table of one column
-_MAX_TITLE_ROWS = 1000
+_MAX_TITLE_LINES = 1000
 _TITLE_REACH = 10  # the lines after a lone name in which another header makes it doubtful
 _MAX_CELL = 1 << 26  # characters; also where a quote that is never closed is given up
 
@@ -35,6 +37,9 @@ class _Header(NamedTuple):
     end: int  # its last line
     cells: list[str]
     separator: str
+
+    def names(self, column: str) -> bool:
+        return any(is_named(cell, column) for cell in self.cells)
 
 
 def read(source: Source) -> Table:
@@ -54,28 +59,35 @@ def read(source: Source) -> Table:
 def _header(source: Source) -> _Header:
     """The first row that names the column, under the separator that gives it the most cells."""
     (column,) = source.needed
-    rows = [row for separator in _SEPARATORS for row in _possible_headers(source, separator)]
-    rows.sort(key=lambda row: (row.end, -len(row.cells)))
-    naming = [row for row in rows if any(is_named(cell, column) for cell in row.cells)]
-    if not naming:
-        if not rows:
-            raise InputError(f"the file is empty, with no header to name {quote(column)}")
-        names = max(rows[: 3 * _TITLE_REACH], key=lambda row: len(row.cells)).cells
-        hint = "; is it UTF-16? Then give --encoding utf-16-le" * ("\0" in names[0])
-        raise InputError(unknown("column", column, map(str.strip, names)) + hint)
-    if len((first := naming[0]).cells) > 1:
-        return first
-    for other in naming:
-        if len(other.cells) > 1 and other.end <= first.end + _TITLE_REACH:
-            problem = f"lines {first.end} and {other.end} both name {quote(column)}"
+    rows = _first_rows(source)
+    if not (header := next((row for row in rows if row.names(column)), None)):
+        raise InputError(_why_no_header(source, column))
+    if len(header.cells) > 1:
+        return header
+    for other in takewhile(lambda row: row.end <= header.end + _TITLE_REACH, rows):
+        if len(other.cells) > 1 and other.names(column):
+            problem = f"lines {header.end} and {other.end} both name {quote(column)}"
             raise InputError(f"{problem}; if the first is a title, remove it")
-    return first._replace(separator=_NO_SEPARATOR)
+    return header._replace(separator=_NO_SEPARATOR)
 
 
-def _possible_headers(source: Source, separator: str) -> list[_Header]:
-    reader = csv.reader(read_lines(source), delimiter=separator, skipinitialspace=True)
-    rows = islice(filter(_has_text, reader), _MAX_TITLE_ROWS)
-    return [_Header(reader.line_num, [cell[:1000] for cell in cells], separator) for cells in rows]
+def _first_rows(source: Source) -> Iterator[_Header]:
+    """Each as every separator splits it."""
+
+    def split_at(separator: str) -> Iterator[_Header]:
+        lines = islice(read_lines(source), _MAX_TITLE_LINES)
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        return (_Header(reader.line_num, cells, separator) for cells in filter(_has_text, reader))
+
+    return heapq.merge(*map(split_at, _SEPARATORS), key=lambda row: (row.end, -len(row.cells)))
+
+
+def _why_no_header(source: Source, column: str) -> str:
+    rows = islice(_first_rows(source), len(_SEPARATORS) * _TITLE_REACH)
+    if not (names := max((row.cells for row in rows), key=len, default=None)):
+        return f"the file is empty, with no header to name {quote(column)}"
+    hint = "; if it is UTF-16, give --encoding utf-16-le or utf-16-be" * ("\0" in names[0])
+    return unknown("column", column, map(str.strip, names)) + hint
 
 
 def _rows(source: Source, header: _Header) -> Iterator[_Row]:
@@ -108,7 +120,7 @@ def _has_text(cells: list[str]) -> bool:
 
 def _batches(rows: Iterable[_Row], kept: list[int], schema: pa.Schema) -> Iterator[Batch]:
     first = 1
-    for group in in_groups(rows, lambda row: PYTHON_ROW_BYTES + sum(map(len, row.cells))):
+    for group in in_groups(rows, lambda row: sum(map(sys.getsizeof, row.cells))):
         columns = [[row.cells[at] for row in group] for at in kept]
         yield Batch(pa.table(columns, schema=schema), first, [row.line for row in group])
         first += len(group)
@@ -118,10 +130,9 @@ def write(path: Path, schema: pa.Schema, scored: Iterable[Scored], separator: st
     expect_json_types(schema)
     with path.open("w", encoding="utf-8", newline="") as file:
         file.write(_line(schema.names, separator))
-        for each in scored:
-            for batch, added in each.for_text():
-                rows = zip(*map(_cells, [*batch.columns.columns, *added]), strict=True)
-                file.writelines(_line(row, separator) for row in rows)
+        for part in as_small_parts(scored):
+            rows = zip(*map(_cells, part.columns), strict=True)
+            file.writelines(_line(row, separator) for row in rows)
 
 
 def _cells(column: pa.Array | pa.ChunkedArray) -> list[str]:

@@ -12,10 +12,10 @@ from ...ops.errors import InputError
 from .json_cells import expect_json_types, json_members
 from .json_types import JsonType
 from .lines import read_lines
-from .table import PYTHON_ROW_BYTES, Batch, Scored, Source, Table, in_groups
+from .table import Batch, Scored, Source, Table, as_small_parts, in_groups
 
 _DECODER = json.JSONDecoder(object_pairs_hook=unique_members, parse_float=finite_float)
-_PYTHON_BYTES_PER_CHARACTER = 8  # "12," becomes an object and a pointer
+_BYTES_PER_CHARACTER = 8  # "12," becomes an object and a pointer
 
 
 class _Line(NamedTuple):
@@ -59,7 +59,7 @@ def _lines(source: Source) -> Iterator[_Line]:
 
 def _batches(source: Source, kind: pa.StructType) -> Iterator[Batch]:
     first = 1
-    for group in in_groups(_lines(source), _size):
+    for group in in_groups(_lines(source), lambda line: _BYTES_PER_CHARACTER * len(line.text)):
         rows = [line.parse() for line in group]
         columns = [pa.array([row.get(each.name) for row in rows], each.type) for each in kind]
         numbers, texts = zip(*group, strict=True)
@@ -68,21 +68,15 @@ def _batches(source: Source, kind: pa.StructType) -> Iterator[Batch]:
         first += len(group)
 
 
-def _size(line: _Line) -> int:
-    return PYTHON_ROW_BYTES + _PYTHON_BYTES_PER_CHARACTER * len(line.text)
-
-
 def write(path: Path, schema: pa.Schema, scored: Iterable[Scored]) -> None:
     expect_json_types(schema)
     with path.open("w", encoding="utf-8", newline="") as file:
-        for each in scored:
-            for batch, added in each.for_text():
-                if batch.lines:
-                    members = json_members(schema.names[-len(added) :], added)
-                    file.writelines(map(_extended, batch.lines, members))
-                else:
-                    members = json_members(schema.names, [*batch.columns.columns, *added])
-                    file.writelines(f"{{{row}}}\n" for row in members)
+        for part in as_small_parts(scored):
+            if lines := part.batch.lines:
+                members = json_members(schema.names[-len(part.added) :], part.added)
+                file.writelines(map(_extended, lines, members))
+            else:
+                file.writelines(f"{{{row}}}\n" for row in json_members(schema.names, part.columns))
 
 
 def _extended(line: str, members: str) -> str:

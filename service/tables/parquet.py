@@ -8,12 +8,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from .columns import is_list
-from .table import BATCH_BYTES, MAX_ROWS_READ, Batch, Scored, Source, Table, in_groups, numbered
+from .table import BATCH_BYTES, MAX_ROWS_READ, Batch, Scored, Source, Table, as_tables, numbered
 
 
 def read(source: Source) -> Table:
-    # With these two a row group is read page by page, and never whole.
-    file = pq.ParquetFile(pa.OSFile(bytes(source.path)), buffer_size=1 << 16, pre_buffer=False)
+    file = pq.ParquetFile(
+        pa.OSFile(bytes(source.path)),
+        buffer_size=1 << 16,  # with no buffer, a row group is read whole
+        pre_buffer=False,
+        page_checksum_verification=True,
+    )
     schema = file.schema_arrow
     return Table(schema.names, schema, file.metadata.num_rows, _one_ahead(numbered(_parts(file))))
 
@@ -47,9 +51,9 @@ def write(path: Path, schema: pa.Schema, scored: Iterable[Scored]) -> None:
         ThreadPoolExecutor(1) as thread,
     ):
         writing = thread.submit(lambda: None)
-        for group in in_groups((each.joined(schema) for each in scored), lambda each: each.nbytes):
+        for table in as_tables(scored, schema):
             writing.result()
-            writing = thread.submit(writer.write_table, pa.concat_tables(group))
+            writing = thread.submit(writer.write_table, table)
         writing.result()
 
 

@@ -14,8 +14,9 @@ Item = TypeVar("Item")
 
 BATCH_BYTES = 2 << 20
 MAX_ROWS_READ = 2048  # at once, as a file may not tell their size: a dictionary hides it, for one
-PYTHON_ROW_BYTES = 512  # what a row takes as Python's objects, besides its text
-_TEXT_GROWTH = 8
+
+_ITEM_BYTES = 512  # what a line or a small batch takes besides its data
+_TEXT_GROWTH = 8  # from a number in an array to one in a Python string
 
 
 class Source(NamedTuple):
@@ -73,15 +74,9 @@ class Scored(NamedTuple):
     batch: Batch
     added: Sequence[pa.Array]  # the model's columns
 
-    def joined(self, schema: pa.Schema) -> pa.Table:
-        return pa.Table.from_arrays([*self.batch.columns.columns, *self.added], schema=schema)
-
-    def for_text(self) -> Iterator["Scored"]:
-        """In parts that are still small when each number is a Python string."""
-        size = self.batch.columns.nbytes + sum(column.nbytes for column in self.added)
-        for part in self.batch.split(_TEXT_GROWTH * size // BATCH_BYTES + 1):
-            start = part.first - self.batch.first
-            yield Scored(part, [column.slice(start, len(part)) for column in self.added])
+    @property
+    def columns(self) -> list[pa.Array | pa.ChunkedArray]:
+        return [*self.batch.columns.columns, *self.added]
 
 
 def is_named(cell: str, name: str) -> bool:
@@ -93,7 +88,7 @@ def in_groups(items: Iterable[Item], size: Callable[[Item], int]) -> Iterator[li
     group, total = [], 0
     for item in items:
         group.append(item)
-        if (total := total + size(item)) >= BATCH_BYTES:
+        if (total := total + size(item) + _ITEM_BYTES) >= BATCH_BYTES:
             yield group
             group, total = [], 0
     if group:
@@ -106,3 +101,17 @@ def numbered(parts: Iterable[pa.RecordBatch]) -> Iterator[Batch]:
     for group in in_groups(filter(len, parts), lambda part: part.nbytes):
         yield (batch := Batch(pa.Table.from_batches(group), first))
         first += len(batch)
+
+
+def as_tables(scored: Iterable[Scored], schema: pa.Schema) -> Iterator[pa.Table]:
+    tables = (pa.Table.from_arrays(each.columns, schema=schema) for each in scored)
+    return map(pa.concat_tables, in_groups(tables, lambda table: table.nbytes))
+
+
+def as_small_parts(scored: Iterable[Scored]) -> Iterator[Scored]:
+    """For a text format."""
+    for each in scored:
+        size = sum(column.nbytes for column in each.columns)
+        for part in each.batch.split(_TEXT_GROWTH * size // BATCH_BYTES + 1):
+            start = part.first - each.batch.first
+            yield Scored(part, [column.slice(start, len(part)) for column in each.added])

@@ -53,7 +53,8 @@ def test_types_are_written_as_text(score, summing):
     )
 
 
-def test_a_dictionary_may_change_between_row_groups(score, summing):
+def test_a_dictionary_may_change_between_row_groups(score, summing, monkeypatch):
+    monkeypatch.setattr("lodserve.service.tables.table.BATCH_BYTES", 1)
     parts = [
         pa.table({"ids": [[1], [2]], "kind": pa.array(kinds).dictionary_encode()})
         for kinds in (["a", "b"], ["c", "a"], [None, "b"])
