@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from lodserve import LoDTensor, ops
-from lodserve.ops.dtypes import DTYPES
+from lodserve.ops.dtypes import DTYPES, FLOATS, INTEGERS, NUMBERS
 from lodserve.ops.inputs import InputSlot
 
 INTRODUCTION = """\
@@ -21,14 +21,15 @@ Each op is `lodserve.ops.NAME` in Python, `client.ops.NAME` in [the client](clie
 attributes by name. An op with several outputs gives a named tuple in Python.
 
 In a shape, a letter is any size and `...` is any further axes; `T` usually counts the rows of all
-sequences, and `N` the sequences. "Floats" are float32 or float64, and "integers" are int32 or
-int64. [LoD explained](lod.md) has pictures of levels. The examples start from:
+sequences, and `N` the sequences. "Floats" are float32 or float64, "integers" are int32 or int64,
+and "numbers" are either. A plain "tensor" may also be bool. [LoD explained](lod.md) has pictures of
+levels. The examples start from:
 
 ```python
 from lodserve import LoDTensor, ops
 ```
 """
-KINDS = {"f": "floats", "i": "integers"}
+KINDS = {FLOATS: "floats", INTEGERS: "integers", NUMBERS: "numbers"}
 BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤"}
 LINE = 100
 
@@ -72,8 +73,7 @@ def _section(op: ops.Op) -> list[str]:
 
 def describe_input(slot: InputSlot) -> list[str]:
     dtypes, axes = slot.constraint.dtypes, slot.form.partition("{")[0]
-    first = next(iter(dtypes))
-    kind = first.name if len(dtypes) == 1 else KINDS[first.kind]
+    kind = KINDS.get(dtypes) or next(iter(dtypes)).name
     takes = "tensor" if dtypes == DTYPES else f"tensor of {kind}"
     takes = f"list, each a {takes}" if slot.variadic else takes
     if axes != "[...]":

@@ -9,13 +9,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, defs, helper, numpy_helper
 
-from ..ops.dtypes import INT64, DType
+from ..ops.dtypes import BOOL, INT64, DType
 from ..ops.sizes import FREE, Shape, is_free
 from ..ops.tensor import Tensor
 from .values import Value
 
 OPSET = 18
-BOOL = np.dtype(bool)
 
 # One pass of a loop: from its number and the state, the next state and what the pass emits.
 LoopBody = Callable[..., tuple[Sequence[Value], Sequence[Value]]]

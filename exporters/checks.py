@@ -5,6 +5,7 @@ A check that the declared shapes or shared offsets prove already adds no node.
 
 from collections.abc import Callable, Sequence
 from functools import reduce
+from itertools import permutations
 from typing import TypeVar
 
 from ..ops.dtypes import FLOAT64
@@ -61,6 +62,15 @@ def expect_rows_kept(x: Value, other: Value, name: str) -> Value:
         return x
     fits = other.size(0).equals(1) | other.size(0).equals(x.size(0))
     return x.provided(fits, f"{name} has a LoD, so its rows cannot broadcast")
+
+
+def broadcastable(**operands: Value) -> list[Value]:
+    """The operands, but the run fails if the rows of a ragged one would have to broadcast."""
+    rank = max(each.ndim for each in operands.values())
+    with_rows = [name for name, each in operands.items() if each.ndim == rank]
+    for name, other in permutations(with_rows, 2):
+        operands[name] = expect_rows_kept(operands[name], operands[other], name)
+    return list(operands.values())
 
 
 def without_overflow(compute: Callable[..., Value], *operands: Value) -> Value:

@@ -14,7 +14,11 @@ _STANDARD = {
     *("absolute", "square", "sqrt", "exp", "log", "cast", "zeros_like", "identity", "drop_lod"),
     *("relu", "leaky_relu", "sigmoid", "tanh", "gelu", "softsign", "softmax"),
     *("reshape", "flatten", "squeeze", "squeeze_all", "unsqueeze", "transpose"),
-    *("slice", "concat", "stack"),
+    *("slice", "concat", "stack", "tile", "gather", "top_k"),
+    *("floor_divide", "power", "erf", "sin", "cos", "cumsum"),
+    *("silu", "hard_swish", "elu", "softplus", "log_softmax"),
+    *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"),
+    *("logical_and", "logical_or", "logical_not", "where"),
     *("reduce_sum", "reduce_mean", "reduce_max", "reduce_min", "argmax"),
 }
 _DOMAIN = re.compile(r"[A-Za-z_][\w-]*(\.[\w-]+)*", re.ASCII)

@@ -1,7 +1,7 @@
 """What the bodies of several families are made of."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -15,16 +15,28 @@ _ERF_SATURATES, _ERF_TERMS = 6.0, 110
 
 
 def activate(x: Value, act: LayerActivation | None) -> Value:
-    own = {"sigmoid": sigmoid, "gelu": _gelu, "relu": x.onnx.Relu, "tanh": x.onnx.Tanh}
+    own: dict[str, Callable[[Value], Value]] = {
+        "sigmoid": sigmoid,
+        "tanh": x.onnx.Tanh,
+        "relu": x.onnx.Relu,
+        "gelu": _gelu,
+        "silu": lambda x: x * sigmoid(x),
+        "hard_swish": _hard_swish,
+    }
     return x if act is None or act == "identity" else own[act](x)
+
+
+def _hard_swish(x: Value) -> Value:
+    onnx = x.onnx
+    return onnx.HardSwish(x) if x.dtype == FLOAT32 else x * (onnx.Clip(x + 3, 0, 6) / 6)
 
 
 def _gelu(x: Value) -> Value:
     """In the form that ONNX Runtime fuses into one node."""
-    return x * (_erf(x / math.sqrt(2)) + 1) * 0.5
+    return x * (erf(x / math.sqrt(2)) + 1) * 0.5
 
 
-def _erf(x: Value) -> Value:
+def erf(x: Value) -> Value:
     """ONNX Runtime has no float64 Erf, so there a series of positive terms is summed."""
     onnx = x.onnx
     if x.dtype == FLOAT32:
@@ -37,8 +49,8 @@ def _erf(x: Value) -> Value:
         return [term, total + term], []
 
     _, total = onnx.loop(_ERF_TERMS, add_term, [x, x])
-    erf = 2 / math.sqrt(math.pi) * onnx.Exp(-squared) * total
-    return onnx.Where(onnx.Abs(x) >= _ERF_SATURATES, onnx.Sign(x), erf)
+    series = 2 / math.sqrt(math.pi) * onnx.Exp(-squared) * total
+    return onnx.Where(onnx.Abs(x) >= _ERF_SATURATES, onnx.Sign(x), series)
 
 
 def sigmoid(x: Value) -> Value:

@@ -9,14 +9,17 @@ from .declaration import Op, op
 from .errors import unknown
 from .example import Example, ragged
 from .families import (  # noqa: F401  (importing a family declares its ops)
+    activations,
     attention,
     convolution,
     decoding,
     elementwise,
     expansion,
     images,
+    indexing,
     layout,
     linear,
+    logic,
     pooling,
     quantized,
     recurrent,
@@ -26,17 +29,19 @@ from .families import (  # noqa: F401  (importing a family declares its ops)
     tokens,
     windows,
 )
-from .inputs import FillValues, Floats, Integers, Layout, Values, Weight
+from .inputs import Booleans, FillValues, Floats, Integers, Items, Layout, Values, Weight
 from .pairing import shared_levels
 from .plan import Plan
 from .registry import all_ops, find_op
 from .tensor import LoDTensor, Tensor
 
 __all__ = [
+    "Booleans",
     "Example",
     "FillValues",
     "Floats",
     "Integers",
+    "Items",
     "Layout",
     "LoDTensor",
     "Op",

@@ -1,4 +1,4 @@
-"""Turns what callers pass into arrays that kernels trust: contiguous, aligned, of four dtypes."""
+"""Turns what callers pass into arrays that kernels trust: contiguous, aligned, of our dtypes."""
 
 from types import SimpleNamespace
 from typing import Any, NoReturn, TypeGuard
@@ -6,7 +6,7 @@ from typing import Any, NoReturn, TypeGuard
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from .dtypes import DTYPES, FLOAT32, FLOAT64, INT32, INT64, DType, as_dtype
+from .dtypes import BOOL, DTYPES, FLOAT32, FLOAT64, INT32, INT64, DType, as_dtype
 from .errors import InputError, quote
 from .extras import install_command
 
@@ -51,7 +51,8 @@ def as_array(value: Any, dtype: DTypeLike | None = None, python_floats: DType = 
     """`value` as an array that kernels can read, copied only if it has to be.
 
     Arrays keep their dtype, widened if it is a narrow one. Python numbers become int64 if all
-    are integers, else `python_floats`. A CuPy array or a DLPack tensor on a GPU stays there.
+    are integers, else `python_floats`. Booleans and numbers never stand for each other. A CuPy
+    array or a DLPack tensor on a GPU stays there.
     """
     if dtype is None and is_kernel_ready(value):
         return value
@@ -59,7 +60,7 @@ def as_array(value: Any, dtype: DTypeLike | None = None, python_floats: DType = 
         value = _plain(value)
     on_gpu = _is_on_gpu(value)
     array = _device_array(value) if on_gpu else _host_array(value)
-    if array.dtype.kind not in "fiu":
+    if array.dtype.kind not in "fiub":
         raise InputError(_why_no_numbers(value, array), "data")
     if array.ndim > MAX_RANK:
         raise InputError(f"a tensor has at most {MAX_RANK} axes, got {array.ndim}", "data")
@@ -67,6 +68,9 @@ def as_array(value: Any, dtype: DTypeLike | None = None, python_floats: DType = 
         target = _natural_dtype(array, FLOAT64 if is_typed(value) else python_floats)
     else:
         target = as_dtype(dtype)
+    if array.size and (array.dtype == BOOL) != (target == BOOL):
+        given = "booleans" if array.dtype == BOOL else "numbers"
+        raise InputError(f"expected {target}, got {given}; convert them first", "data")
     if target.kind == "i" and array.dtype == FLOAT64 and not hasattr(value, "__array__"):
         _expect_all_digits(array)
     array = convert(array, target)
@@ -145,11 +149,9 @@ def _unlike_rows(value: Any) -> str | None:
 
 
 def _why_no_numbers(value: Any, array: Array) -> str:
-    if array.dtype.kind == "b":
-        return "expected floats or 64-bit integers, got booleans; convert them to either"
     if array.dtype.kind == "O" and array.ndim and (problem := _unlike_rows(array.tolist())):
         return problem
-    return f"expected floats or 64-bit integers, got {quote(value)}"
+    return f"expected floats, 64-bit integers or booleans, got {quote(value)}"
 
 
 def _device_array(value: Any) -> Array:
@@ -187,6 +189,8 @@ def _expect_all_digits(floats: Array) -> None:
 def _natural_dtype(array: Array, widest_float: DType) -> DType:
     if array.dtype.kind == "f":
         return widest_float if array.itemsize > 4 else FLOAT32
+    if array.dtype == BOOL:
+        return BOOL
     return INT32 if np.can_cast(array.dtype, INT32) else INT64
 
 

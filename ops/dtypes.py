@@ -8,10 +8,11 @@ from numpy.typing import DTypeLike
 from .errors import InputError, quote, unknown
 
 DType = np.dtype[Any]
-DTypeName = Literal["float32", "float64", "int32", "int64"]
+DTypeName = Literal["float32", "float64", "int32", "int64", "bool"]
 Precision = Literal["float32", "int8"]  # of a model's large products
 
 FLOAT32, FLOAT64, INT32, INT64 = map(np.dtype, ("float32", "float64", "int32", "int64"))
+BOOL = np.dtype("bool")
 INT8 = np.dtype("int8")  # for a model's weights alone: no request can name it
 
 
@@ -27,11 +28,13 @@ NAMES: dict[DType, Names] = {
     FLOAT64: Names("float64", "FP64", "F64", ("f8", "double", "float")),
     INT32: Names("int32", "INT32", "I32", ("i4", "intc")),
     INT64: Names("int64", "INT64", "I64", ("i8", "int", "long", "longlong")),
+    BOOL: Names("bool", "BOOL", "BOOL", ("b1", "bool_", "boolean")),
 }
 DTYPES = frozenset(NAMES)
 WEIGHT_DTYPES = DTYPES | {INT8}
 FLOATS = frozenset(dtype for dtype in DTYPES if dtype.kind == "f")
-INTEGERS = DTYPES - FLOATS
+INTEGERS = frozenset(dtype for dtype in DTYPES if dtype.kind == "i")
+NUMBERS = FLOATS | INTEGERS
 BY_NAME = {names.numpy: dtype for dtype, names in NAMES.items()}
 
 _BY_ANY_NAME = {

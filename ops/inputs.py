@@ -19,7 +19,7 @@ from typing import Annotated, Any, TypeVar
 import numpy as np
 
 from .arrays import MAX_RANK, Array, as_array, is_kernel_ready, is_typed
-from .dtypes import DTYPES, FLOAT32, FLOATS, INT64, INTEGERS, DType
+from .dtypes import BOOL, DTYPES, FLOAT32, FLOATS, INT64, INTEGERS, NUMBERS, DType
 from .errors import InputError, quote
 from .sizes import FREE, Shape, all_known, show
 from .tensor import LoDTensor, Tensor
@@ -37,19 +37,26 @@ class DTypeConstraint:
     @property
     def takes_either_kind(self) -> bool:
         """Whether the way in which numbers are written decides between integers and floats."""
-        return self.dtypes == DTYPES and not self.reads_as_floats
+        return self.dtypes >= NUMBERS and not self.reads_as_floats
+
+    @property
+    def default(self) -> DType:
+        """The dtype for an input when nothing else decides."""
+        return next((each for each in (FLOAT32, INT64, BOOL) if each in self.dtypes), FLOAT32)
 
 
 Floats = Annotated[Tensor, DTypeConstraint(FLOATS, shares_dtype=True, reads_as_floats=True)]
 Weight = Annotated[
     Tensor, DTypeConstraint(FLOATS, shares_dtype=True, is_weight=True, reads_as_floats=True)
 ]
-Values = Annotated[Tensor, DTypeConstraint(DTYPES, shares_dtype=True)]
+Values = Annotated[Tensor, DTypeConstraint(NUMBERS, shares_dtype=True)]
+Items = Annotated[Tensor, DTypeConstraint(DTYPES, shares_dtype=True)]  # numbers or booleans
 FloatsByDefault = Annotated[
-    Tensor, DTypeConstraint(DTYPES, shares_dtype=True, reads_as_floats=True)
+    Tensor, DTypeConstraint(NUMBERS, shares_dtype=True, reads_as_floats=True)
 ]
 FillValues = Annotated[Tensor, DTypeConstraint(DTYPES, shares_dtype=True, is_weight=True)]
 Integers = Annotated[Tensor, DTypeConstraint(INTEGERS)]
+Booleans = Annotated[Tensor, DTypeConstraint(frozenset({BOOL}))]
 Layout = Annotated[Tensor, DTypeConstraint(DTYPES)]  # for an input of which the LoD is what matters
 
 _FORM = re.compile(r"\[(?P<axes>.*)\](?:\{(?P<levels>[\d,]+)\})?")
@@ -102,7 +109,8 @@ class InputSlot:
         shape = tensor.shape
         if tensor.dtype not in self.constraint.dtypes:
             taken = " or ".join(sorted(dtype.name for dtype in self.constraint.dtypes))
-            raise self._error(f"must be {taken}, got {tensor.dtype}", ".dtype")
+            hint = "; cast it first" * (BOOL in {tensor.dtype, *self.constraint.dtypes})
+            raise self._error(f"must be {taken}, got {tensor.dtype}{hint}", ".dtype")
         if self.lod_levels and len(tensor.levels) not in self.lod_levels:
             wanted = " or ".join(map(str, self.lod_levels))
             got = (
@@ -194,21 +202,25 @@ def default_dtypes(
 ) -> dict[str, DType]:
     """The dtype for each input that does not state one.
 
-    `stated` has the dtypes that some inputs do state. `fractional` names the others that hold a
-    number not written as an integer, or no number at all. Inputs that share a dtype decide
-    together, so that `[0]` can pad floats.
+    `stated` has the dtypes that some inputs do state, as booleans do by themselves. `fractional`
+    names the others that hold a number not written as an integer, or no number at all. Inputs that
+    share a dtype decide together, so that `[0]` can pad floats.
     """
     sharing = [slot.name for slot in slots if slot.constraint.shares_dtype]
     shared = next((stated[name] for name in sharing if name in stated), None)
     defaults = {}
     for slot in slots:
         peers = sharing if slot.constraint.shares_dtype else [slot.name]
-        if slot.constraint.shares_dtype and shared is not None and shared in slot.constraint.dtypes:
+        if stated.get(slot.name) is BOOL and BOOL in slot.constraint.dtypes:
+            defaults[slot.name] = BOOL
+        elif (
+            slot.constraint.shares_dtype and shared is not None and shared in slot.constraint.dtypes
+        ):
             defaults[slot.name] = shared
         elif slot.constraint.takes_either_kind:
             defaults[slot.name] = INT64 if fractional.isdisjoint(peers) else FLOAT32
         else:
-            defaults[slot.name] = INT64 if slot.constraint.dtypes == INTEGERS else FLOAT32
+            defaults[slot.name] = slot.constraint.default
     return defaults
 
 
@@ -262,6 +274,7 @@ def as_arguments(slots: Sequence[InputSlot], given: Sequence[Any]) -> list[Argum
         }
         written = [(slot.name, as_tensor(slot, value)) for slot, value in untyped]
         filled = [(name, tensor) for name, tensor in written if tensor.data.size]
+        stated = {name: BOOL for name, tensor in filled if tensor.dtype == BOOL} | stated
         fractional = {name for name, tensor in filled if tensor.dtype in FLOATS}
         fractional |= {name for name, _ in written} - {name for name, _ in filled}
         defaults = default_dtypes(slots, stated, fractional)
@@ -304,7 +317,7 @@ def _fitted(slots: Sequence[InputSlot], arguments: list[Argument]) -> list[Argum
         if _is_empty(tensor):
             dtype = shared if slot.constraint.shares_dtype and shared is not None else tensor.dtype
             if dtype not in slot.constraint.dtypes:
-                dtype = INT64 if slot.constraint.dtypes == INTEGERS else FLOAT32
+                dtype = slot.constraint.default
             tensor = LoDTensor(tensor, dtype=dtype)
             if tensor.ndim == 1:
                 tensor = with_rank(tensor, shapes.get(slot.name, ()))

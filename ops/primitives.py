@@ -8,9 +8,11 @@ from .arrays import Array
 from .lod import Level
 
 Activation = Literal["identity", "sigmoid", "tanh", "relu"]
-LayerActivation = Literal[Activation, "gelu"]
+LayerActivation = Literal[Activation, "gelu", "silu", "hard_swish"]
 Arithmetic = Literal["add", "subtract", "multiply", "divide", "maximum", "minimum"]
-Function = Literal["sqrt", "approximate_gelu"]
+Comparison = Literal["equal", "not_equal", "less", "less_equal", "greater", "greater_equal"]
+Predicate = Literal[Comparison, "logical_and", "logical_or"]
+Function = Literal["sqrt", "approximate_gelu", "erf"]
 Reduction = Literal["sum", "average", "sqrt", "max"]
 
 # The number by which every kernel knows each activation.

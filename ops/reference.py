@@ -22,6 +22,7 @@ from .primitives import (
     LSTMCell,
     Packed,
     Patches,
+    Predicate,
     Reduction,
     Windows,
 )
@@ -43,6 +44,8 @@ _ACTIVATIONS: dict[LayerActivation, Callable[[Array], Array]] = {
     "tanh": np.tanh,
     "relu": lambda x: np.maximum(x, 0),
     "gelu": _gelu,
+    "silu": lambda x: x / (1 + np.exp(-x)),
+    "hard_swish": lambda x: x * (np.clip(x + 3, 0, 6) / 6),
 }
 
 
@@ -224,6 +227,16 @@ class NumpyPrimitives:
         result: Array = getattr(self.xp, how)(x, y)
         return result
 
+    def compare(self, x: Array, y: Any, how: Predicate, shape: Shape) -> Array:
+        """As `combine`, but the result is bool."""
+        result: Array = getattr(self.xp, how)(x, y)
+        return result
+
+    def choose(self, condition: Array, x: Array, y: Array, shape: Shape) -> Array:
+        """`x` where `condition` is true, else `y`. The three broadcast to `shape`."""
+        result: Array = self.xp.where(condition, x, y)
+        return result
+
     def linear(
         self, x: Array, weight: Packed, bias: Array | None = None, act: LayerActivation = "identity"
     ) -> Array:
@@ -239,13 +252,15 @@ class NumpyPrimitives:
         if function == "sqrt":
             roots: Array = self.xp.sqrt(x)
             return roots
+        if function == "erf":
+            return np.fromiter(map(math.erf, x.flat), x.dtype, x.size).reshape(x.shape)
         z = x.reshape(-1)
         odd_part = self.activate(math.sqrt(2 / math.pi) * (z + 0.044715 * z * z * z), "tanh")
         out: Array = 0.5 * z * (1 + odd_part)
         return out.reshape(x.shape)
 
     def to_floats(self, x: Array, dtype: DType) -> Array:
-        """The nearest float to each integer."""
+        """The nearest float to each integer or boolean."""
         return x.astype(dtype)
 
     def layer_norm(
@@ -279,6 +294,13 @@ class NumpyPrimitives:
         weights: Array = self.xp.exp(x - x.max(axis=axis, keepdims=True))
         weights /= weights.sum(axis=axis, keepdims=True, dtype=np.float64).astype(x.dtype)
         return weights
+
+    def log_softmax(self, x: Array, axis: int) -> Array:
+        if not x.size:
+            return x
+        shifted: Array = x - x.max(axis=axis, keepdims=True)
+        total = self.xp.exp(shifted).sum(axis=axis, keepdims=True, dtype=np.float64)
+        return shifted - self.xp.log(total).astype(x.dtype)  # type: ignore[no-any-return]
 
     # Attention
 

@@ -1,4 +1,4 @@
-"""Arithmetic and activations."""
+"""Arithmetic, casts and functions."""
 
 import math
 from dataclasses import replace
@@ -6,22 +6,22 @@ from functools import partial
 
 import numpy as np
 
-from ...ops.dtypes import FLOAT32, FLOAT64, DTypeName, as_dtype
+from ...ops.dtypes import BOOL, FLOAT32, FLOAT64, DTypeName, as_dtype
 from ...ops.families import elementwise
 from ...ops.tensor import Tensor
 from ..builder import Builder
-from ..checks import expect_rows_kept, without_overflow
-from ..primitives import activate, sigmoid
+from ..checks import broadcastable, without_overflow
+from ..primitives import erf
 from ..tracing import onnx_body
 from ..values import Value
 
 _UNARY = {
     "identity": "Identity",
-    "relu": "Relu",
-    "tanh": "Tanh",
     "sqrt": "Sqrt",
     "exp": "Exp",
     "log": "Log",
+    "sin": "Sin",
+    "cos": "Cos",
 }
 _BINARY = {
     "add": "Add",
@@ -36,15 +36,14 @@ _FLOAT32_OVERFLOWS = 2.0**128 - 2.0**103  # the least float64 that rounds to inf
 
 
 def _binary(op_type: str, onnx: Builder, x: Value, y: Value) -> Value:
-    if x.ndim == y.ndim:
-        x, y = expect_rows_kept(x, y, "x"), expect_rows_kept(y, x, "y")
+    x, y = broadcastable(x=x, y=y)
     if op_type in ("Max", "Min"):
         return onnx.node(op_type, x, y)[0]
     rank = max(x.ndim, y.ndim)
     return without_overflow(partial(_arithmetic, op_type, rank), x, y)
 
 
-def _with_number(op_type: str, x: Value, rank: int, number: float) -> Value:
+def with_number(op_type: str, x: Value, rank: int, number: float) -> Value:
     operand = replace(x.onnx.constant(number, x.dtype), declared=(), number=number)
     return _arithmetic(op_type, rank, x, operand)
 
@@ -78,7 +77,7 @@ for _name, _op_type in _UNARY.items():
     onnx_body(_name)(lambda onnx, x, op_type=_op_type: onnx.node(op_type, x)[0])
 for _name, _op_type in _BINARY.items():
     onnx_body(_name)(partial(_binary, _op_type))
-onnx_body("sigmoid")(lambda onnx, x: sigmoid(x))
+onnx_body("erf")(lambda onnx, x: erf(x))
 
 
 @onnx_body("scale")
@@ -87,8 +86,8 @@ def scale(onnx: Builder, x: Value, *, scale: float, bias: float) -> Value:
     assert isinstance(plan.outputs, Tensor)
 
     def line(out: Value) -> Value:
-        out = out if scale == 1 else _with_number("Mul", out, x.ndim, scale)
-        return out if bias == 0 else _with_number("Add", out, x.ndim, bias)
+        out = out if scale == 1 else with_number("Mul", out, x.ndim, scale)
+        return out if bias == 0 else with_number("Add", out, x.ndim, bias)
 
     out = x.cast(plan.outputs.dtype)
     return out if (scale, bias) == (1, 0) else without_overflow(line, out)
@@ -98,7 +97,7 @@ def scale(onnx: Builder, x: Value, *, scale: float, bias: float) -> Value:
 def cast(onnx: Builder, x: Value, *, dtype: DTypeName) -> Value:
     target = as_dtype(dtype)
     out, problem = x.cast(target), f"x holds a number that is out of range for {dtype}"
-    if np.can_cast(x.dtype, target):
+    if np.can_cast(x.dtype, target) or target == BOOL:
         return out
     if target.kind == "f" and x.dtype.kind == "f":
         size = onnx.Abs(x)
@@ -122,26 +121,6 @@ def clip(onnx: Builder, x: Value, *, min: float, max: float) -> Value:
     return onnx.Clip(x, min, max) if x.dtype == FLOAT32 else onnx.Min(onnx.Max(x, min), max)
 
 
-@onnx_body("leaky_relu")
-def leaky_relu(onnx: Builder, x: Value, *, alpha: float) -> Value:
-    # The attribute has 32 bits, and ONNX Runtime takes nodes with 0.0 and -0.0 for the same.
-    if x.dtype == FLOAT32 and 1e-38 < alpha < 1e38:
-        return onnx.LeakyRelu(x, alpha=alpha)
-    return onnx.Where(x > 0, x, _with_number("Mul", x, x.ndim, alpha))
-
-
-@onnx_body("gelu")
-def gelu(onnx: Builder, x: Value, *, approximate: bool) -> Value:
-    if not approximate:
-        return activate(x, "gelu")
-    return 0.5 * x * (1 + onnx.Tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
-
-
-@onnx_body("softsign")
-def softsign(onnx: Builder, x: Value) -> Value:
-    return onnx.Softsign(x) if x.dtype == FLOAT32 else x / (1 + onnx.Abs(x))
-
-
 @onnx_body("absolute")
 def absolute(onnx: Builder, x: Value) -> Value:
     return without_overflow(onnx.Abs, x)
@@ -150,3 +129,45 @@ def absolute(onnx: Builder, x: Value) -> Value:
 @onnx_body("square")
 def square(onnx: Builder, x: Value) -> Value:
     return without_overflow(lambda a: a * a, x)
+
+
+@onnx_body("power")
+def power(onnx: Builder, x: Value, *, exponent: float) -> Value:
+    plan = elementwise.power.rule(Tensor(x.dtype, x.shape), exponent=exponent)
+    assert isinstance(plan.outputs, Tensor)
+    base = x.cast(plan.outputs.dtype)
+    if base.dtype.kind == "f":
+        return (
+            onnx.Sqrt(base)
+            if exponent == 0.5
+            else onnx.Pow(base, onnx.constant(exponent, base.dtype))
+        )
+
+    def by_squaring(a: Value) -> Value:
+        """ONNX Runtime's Pow takes integers through doubles."""
+        out = onnx.full(onnx.Shape(a), 1, a.dtype)
+        for bit in f"{int(exponent):b}":
+            out = out * out * a if bit == "1" else out * out
+        return out
+
+    return without_overflow(by_squaring, base)
+
+
+@onnx_body("floor_divide")
+def floor_divide(onnx: Builder, x: Value, y: Value) -> Value:
+    x, y = broadcastable(x=x, y=y)
+    if x.dtype.kind != "f":
+        fails = y.equals(0) | (x.equals(np.iinfo(x.dtype).min) & y.equals(-1))
+        y = y.provided(~fails, f"y holds 0, or a quotient is out of range for {x.dtype}")
+        return x // y - _rounds_up(x - x // y * y, y)
+    rest = onnx.Mod(x, y, fmod=1)
+    rank = max(x.ndim, y.ndim)
+    steps = _arithmetic("Div", rank, x - rest, y) - _rounds_up(rest, y)
+    below = onnx.Floor(steps)
+    nearest = onnx.Where(steps - below > 0.5, below + 1, below)
+    return onnx.Where(y.equals(0), _arithmetic("Div", rank, x, y), nearest)
+
+
+def _rounds_up(rest: Value, divisor: Value) -> Value:
+    """1 where a division towards zero that leaves this `rest` has rounded up, else 0."""
+    return ((rest < 0) & (divisor > 0) | (rest > 0) & (divisor < 0)).cast(rest.dtype)

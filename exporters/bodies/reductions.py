@@ -76,6 +76,25 @@ def softmax(onnx: Builder, x: Value, *, axis: int) -> Value:
     return onnx.Softmax(x, axis=axis)
 
 
+@onnx_body("log_softmax")
+def log_softmax(onnx: Builder, x: Value, *, axis: int) -> Value:
+    if x.dtype != FLOAT64:
+        return onnx.LogSoftmax(x, axis=axis)
+    # In float64, ONNX Runtime's own turns NaN into a number.
+    axes = [resolve_axis(axis, x.ndim)]
+    shifted = x - onnx.ReduceMax(x, axes)
+    return shifted - onnx.Log(onnx.ReduceSum(onnx.Exp(shifted), axes))
+
+
+@onnx_body("cumsum")
+def cumsum(onnx: Builder, x: Value, *, axis: int, exclusive: bool, reverse: bool) -> Value:
+    def running(terms: Value) -> Value:
+        wide = terms.cast(FLOAT64) if terms.dtype.kind == "f" else terms
+        return onnx.CumSum(wide, axis, exclusive=exclusive, reverse=reverse).cast(terms.dtype)
+
+    return without_overflow(running, x)
+
+
 @onnx_body("layer_norm")
 def layer_norm(
     onnx: Builder,

@@ -92,3 +92,10 @@ def concat(onnx: Builder, x: list[Value], *, axis: int) -> Value:
 def stack(onnx: Builder, x: list[Value], *, axis: int) -> Value:
     x = [expect_shape(part, "x", sizes(x[0]), "that of the first tensor") for part in x]
     return onnx.Concat(*(onnx.Unsqueeze(part, [axis]) for part in x), axis=axis)
+
+
+@onnx_body("tile")
+def tile(onnx: Builder, x: Value, *, repeats: list[int]) -> Value:
+    added = len(repeats) - x.ndim
+    x = onnx.Unsqueeze(x, list(range(added))) if added > 0 else x
+    return onnx.Tile(x, [1] * -added + repeats) if repeats else x

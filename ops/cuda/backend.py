@@ -13,6 +13,7 @@ from ..primitives import (
     ACTIVATION_CODES,
     Activation,
     Attention,
+    Function,
     GRUCell,
     LayerActivation,
     LSTMCell,
@@ -29,6 +30,7 @@ from .transfer import offsets_of
 from .tuning import Tuning
 
 _WARP = 32
+_FUNCTION_CODES = ACTIVATION_CODES | {"erf": len(ACTIVATION_CODES)}
 
 
 class CudaBackend(Backend):
@@ -180,6 +182,11 @@ class CudaBackend(Backend):
     def activate(self, x: Array, act: LayerActivation) -> Array:
         return x if act == "identity" else self._apply(act, x, None, self._empty_like(x))
 
+    def apply(self, x: Array, function: Function) -> Array:
+        if function in _FUNCTION_CODES:
+            return self._apply(function, x, None, self._empty_like(x))
+        return super().apply(x, function)
+
     def layer_norm(
         self,
         x: Array,
@@ -215,7 +222,7 @@ class CudaBackend(Backend):
         size = math.gcd(x.size, 16 // x.itemsize) if bias is None else bias.size
         module, width = vector_module("pointwise", size, x, bias)
         grid = tiles(self.device, x.size // size, width, IN_FLIGHT)
-        arguments = x, bias, ACTIVATION_CODES[function], x.size // size, width, out
+        arguments = x, bias, _FUNCTION_CODES[function], x.size // size, width, out
         self.device.launch(module, "activate", grid, *arguments)
         return out
 

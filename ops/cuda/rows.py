@@ -64,6 +64,8 @@ def _words(x: Array, fill: Array | None = None) -> tuple[Module, int]:
     """The form of rows.cu with the widest words that suit `x`, and how many make a row."""
     row_bytes = row_size(x) * x.itemsize
     word = alignment(row_bytes, x, fill)
+    if word < 4:  # booleans
+        return Module("rows", "char"), row_bytes
     return Module("rows", "unsigned", word // 4), row_bytes // word
 
 

@@ -45,6 +45,7 @@ _VECTORS = (("float", 4), ("float", 1), ("double", 2), ("double", 1))
 
 MODULES = (
     *(Module("rows", "unsigned", lanes) for lanes in (4, 2, 1)),
+    Module("rows", "char"),
     *(Module("pointwise", *vector) for vector in _VECTORS),
     *(
         Module(file, *vector, reducer)

@@ -1,7 +1,7 @@
-"""Arithmetic and activations, number by number, with NumPy's meaning. The LoD stays."""
+"""Arithmetic, casts and functions, number by number, with NumPy's meaning. The LoD stays."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import zip_longest
 
 import numpy as np
@@ -9,10 +9,10 @@ import numpy as np
 from ..arrays import Array, convert
 from ..backend import Backend
 from ..declaration import op
-from ..dtypes import FLOAT32, FLOATS, DTypeName, as_dtype
+from ..dtypes import BOOL, FLOAT32, FLOATS, DType, DTypeName, as_dtype
 from ..errors import InputError
 from ..example import Example
-from ..inputs import Floats, Values
+from ..inputs import Floats, Items, Values
 from ..lod import Levels
 from ..overflow import without_overflow
 from ..pairing import shared_levels
@@ -22,13 +22,13 @@ from ..sizes import Shape, either, may_equal, show
 from ..tensor import Tensor
 
 
-def broadcast_shapes(x: Shape, y: Shape) -> Shape:
+def broadcast_shapes(x: Shape, y: Shape, name: str = "y") -> Shape:
     if x == y:
         return x
     sizes = []
     for a, b in zip_longest(reversed(x), reversed(y), fillvalue=1):
         if a != b and a != 1 and b != 1:
-            raise InputError(f"shapes {show(x)} and {show(y)} do not broadcast", "inputs.y")
+            raise InputError(f"shapes {show(x)} and {show(y)} do not broadcast", f"inputs.{name}")
         sizes.append(b if a == 1 else a if b == 1 else either(a, b))
     return tuple(reversed(sizes))
 
@@ -55,27 +55,39 @@ def joins_by_rows(shapes: Mapping[str, Shape], out: Shape, joined: set[str]) -> 
     )
 
 
-def _binary(how: Arithmetic, x: Tensor, y: Tensor) -> Plan:
-    shape = broadcast_shapes(x.shape, y.shape)
-    if x.levels and y.levels and x.ndim != y.ndim:
-        name = "x" if x.ndim < y.ndim else "y"
+def broadcasting(
+    dtype: DType, compute: Callable[[Backend, Shape], Array], **operands: Tensor
+) -> Plan:
+    """The plan of an op on `operands` that broadcast. `compute` is told the result's shape."""
+    shapes = {name: each.shape for name, each in operands.items()}
+    (_, shape), *others = shapes.items()
+    for name, other in others:
+        shape = broadcast_shapes(shape, other, name)
+    ranks = {name: each.ndim for name, each in operands.items() if each.levels}
+    if len(set(ranks.values())) > 1:
+        low = min(ranks, key=ranks.__getitem__)
+        a, b = [name for name in ranks if name in (low, max(ranks, key=ranks.__getitem__))]
         raise InputError(
-            f"x and y have LoDs, but broadcasting {show(x.shape)} with {show(y.shape)} would pair "
-            f"each row with every other; give {name} as many axes as the other has, by unsqueeze",
-            f"inputs.{name}",
+            f"{a} and {b} have LoDs, but broadcasting {show(shapes[a])} with {show(shapes[b])} "
+            f"would pair each row with every other; give {low} as many axes as the other has, "
+            "by unsqueeze",
+            f"inputs.{low}",
         )
-    with_rows = {name: each for name, each in (("x", x), ("y", y)) if each.ndim == len(shape)}
+    with_rows = {name: each for name, each in operands.items() if each.ndim == len(shape)}
+    return Plan(
+        Tensor(dtype, shape, broadcast_levels(shape, **with_rows)),
+        lambda on: compute(on, shape),
+        apart=lambda joined: joins_by_rows(shapes, shape, joined),
+    )
 
-    def run(on: Backend) -> Array:
+
+def _binary(how: Arithmetic, x: Tensor, y: Tensor) -> Plan:
+    def compute(on: Backend, shape: Shape) -> Array:
         if how == "maximum" or how == "minimum":
             return on.combine(x.data, y.data, how, shape)
         return without_overflow(lambda a, b: on.combine(a, b, how, shape), x.data, y.data)
 
-    return Plan(
-        Tensor(x.dtype, shape, broadcast_levels(shape, **with_rows)),
-        run,
-        apart=lambda joined: joins_by_rows({"x": x.shape, "y": y.shape}, shape, joined),
-    )
+    return broadcasting(x.dtype, compute, x=x, y=y)
 
 
 _X, _Y = [[1.0, 2.0], [3.0, 4.0]], [2.0, 1.0]
@@ -105,6 +117,32 @@ def divide(x: Floats, y: Floats) -> Plan:
     return _binary("divide", x, y)
 
 
+@op(Example([3, -4], x=[7, -7], y=[2]))
+def floor_divide(x: Values, y: Values) -> Plan:
+    """`x // y`, rounded down as in Python, with broadcasting. Integers may not be divided by 0."""
+
+    def of_integers(on: Backend, _: Shape) -> Array:
+        a, b = x.data, y.data
+        if a.size and (b == 0).any():
+            raise InputError("y holds 0, by which integers cannot be divided", "inputs.y")
+        if ((a == np.iinfo(x.dtype).min) & (b == -1)).any():
+            problem = f"{np.iinfo(x.dtype).min} // -1 is out of range for {x.dtype}"
+            raise InputError(problem, "inputs.x")
+        quotient: Array = on.xp.floor_divide(a, b)
+        return quotient
+
+    def of_floats(on: Backend, _: Shape) -> Array:
+        # NumPy's steps. CuPy's own floors the rounded quotient, by which 1 // 0.1 is 10.
+        xp, a, b = on.xp, x.data, y.data
+        rest = xp.fmod(a, b)
+        steps = (a - rest) / b - ((rest != 0) & ((rest < 0) != (b < 0))).astype(x.dtype)
+        below = xp.floor(steps)
+        quotient: Array = xp.where(b == 0, a / b, xp.where(steps - below > 0.5, below + 1, below))
+        return quotient
+
+    return broadcasting(x.dtype, of_floats if x.dtype in FLOATS else of_integers, x=x, y=y)
+
+
 @op(Example([[2.0, 2.0], [3.0, 4.0]], x=_X, y=_Y), tapeable=True)
 def maximum(x: Values, y: Values) -> Plan:
     """The greater of `x` and `y`, with broadcasting."""
@@ -118,7 +156,7 @@ def minimum(x: Values, y: Values) -> Plan:
 
 
 @op(Example([1.0, 2.0], x=[1.0, 2.0]), tapeable=True)
-def identity(x: Values) -> Plan:
+def identity(x: Items) -> Plan:
     """`x` unchanged, which gives a value a second name in a graph."""
     return Plan(x, lambda on: x.data, apart=True)
 
@@ -147,13 +185,16 @@ def scale(x: Values, *, scale: float = 1.0, bias: float = 0.0) -> Plan:
     Example([1.0, -2.0], x=[1, -2], dtype="float32"),
     tapeable=True,
 )
-def cast(x: Values, *, dtype: DTypeName) -> Plan:
-    """`x` in another dtype, which must have the range for it. Integers drop any fraction."""
+def cast(x: Items, *, dtype: DTypeName) -> Plan:
+    """`x` in another dtype, which must have the range for it. Integers drop any fraction.
+
+    As a bool, any number but 0 is true. As a number, true is 1.
+    """
     out = Tensor(as_dtype(dtype), x.shape, x.levels)
 
     def run(on: Backend) -> Array:
-        if x.dtype == out.dtype:
-            return x.data.copy()
+        if x.dtype == out.dtype or out.dtype == BOOL:
+            return x.data.astype(out.dtype)
         if x.dtype not in FLOATS and out.dtype in FLOATS:
             return on.to_floats(x.data, out.dtype)
         drops_fractions = x.dtype in FLOATS and out.dtype not in FLOATS
@@ -166,7 +207,7 @@ def cast(x: Values, *, dtype: DTypeName) -> Plan:
 
 
 @op(Example([0, 0], x=[1.7, -2.5], dtype="int64"))
-def zeros_like(x: Values, *, dtype: DTypeName | None = None) -> Plan:
+def zeros_like(x: Items, *, dtype: DTypeName | None = None) -> Plan:
     """Zeros with the shape and LoD of `x`, in `dtype` (default: that of `x`)."""
     out = Tensor(as_dtype(dtype or x.dtype), x.shape, x.levels)
     return Plan(out, lambda on: on.xp.zeros(x.shape, out.dtype), apart=True)
@@ -188,46 +229,6 @@ def clip(x: Floats, *, min: float = -math.inf, max: float = math.inf) -> Plan:
     return Plan(x, run, apart=True)
 
 
-@op(Example([0.0, 0.0, 2.0], x=_SIGNED), tapeable=True)
-def relu(x: Floats) -> Plan:
-    """`max(x, 0)`."""
-    return Plan(x, lambda on: on.activate(x.data, "relu"), apart=True)
-
-
-@op(Example([0.2689414, 0.5, 0.8807971], x=_SIGNED), tapeable=True)
-def sigmoid(x: Floats) -> Plan:
-    """`1 / (1 + exp(-x))`."""
-    return Plan(x, lambda on: on.activate(x.data, "sigmoid"), apart=True)
-
-
-@op(Example([-0.7615942, 0.0, 0.9640276], x=_SIGNED), tapeable=True)
-def tanh(x: Floats) -> Plan:
-    """The hyperbolic tangent."""
-    return Plan(x, lambda on: on.activate(x.data, "tanh"), apart=True)
-
-
-@op(Example([-0.1, 0.0, 2.0], x=_SIGNED, alpha=0.1))
-def leaky_relu(x: Floats, *, alpha: float = 0.01) -> Plan:
-    """`x` where it is positive, and `alpha * x` elsewhere."""
-    return Plan(x, lambda on: on.xp.where(x.data > 0, x.data, x.data * alpha), apart=True)
-
-
-@op(Example([-0.1586553, 0.0, 1.9544997], x=_SIGNED), tapeable=True)
-def gelu(x: Floats, *, approximate: bool = False) -> Plan:
-    """`x` times the standard normal distribution function of `x`, or its tanh approximation."""
-
-    def run(on: Backend) -> Array:
-        return on.apply(x.data, "approximate_gelu") if approximate else on.activate(x.data, "gelu")
-
-    return Plan(x, run, apart=True, work=lambda: 500 * math.prod(x.shape))
-
-
-@op(Example([-0.5, 0.0, 0.6666667], x=_SIGNED))
-def softsign(x: Floats) -> Plan:
-    """`x / (1 + |x|)`."""
-    return Plan(x, lambda on: x.data / (1 + abs(x.data)), apart=True)
-
-
 @op(Example([1.0, 0.0, 2.0], x=_SIGNED))
 def absolute(x: Values) -> Plan:
     """`|x|`."""
@@ -238,6 +239,21 @@ def absolute(x: Values) -> Plan:
 def square(x: Values) -> Plan:
     """`x * x`."""
     return Plan(x, lambda on: without_overflow(lambda a: a * a, x.data), apart=True)
+
+
+@op(Example([-1.0, 0.0, 8.0], x=_SIGNED, exponent=3.0))
+def power(x: Values, *, exponent: float) -> Plan:
+    """`x ** exponent`. Integers keep their dtype for a whole exponent from 0 up; else float32."""
+    is_whole = exponent.is_integer() and 0 <= exponent < 2**31
+    dtype = x.dtype if is_whole or x.dtype in FLOATS else FLOAT32
+
+    def run(on: Backend) -> Array:
+        base = x.data.astype(dtype, copy=False)
+        if exponent == 0.5:  # as in PyTorch; libraries differ on the power of minus infinity
+            return on.xp.sqrt(base)  # type: ignore[no-any-return]
+        return without_overflow(lambda a: on.xp.power(a, a.dtype.type(exponent)), base)
+
+    return Plan(Tensor(dtype, x.shape, x.levels), run, apart=True)
 
 
 @op(Example([2.0, 3.0], x=[4.0, 9.0]), tapeable=True)
@@ -256,3 +272,23 @@ def exp(x: Floats) -> Plan:
 def log(x: Floats) -> Plan:
     """The natural logarithm."""
     return Plan(x, lambda on: on.xp.log(x.data), apart=True)
+
+
+@op(Example([-0.8427008, 0.0, 0.9953223], x=_SIGNED), tapeable=True)
+def erf(x: Floats) -> Plan:
+    """The error function."""
+    return Plan(
+        x, lambda on: on.apply(x.data, "erf"), apart=True, work=lambda: 500 * math.prod(x.shape)
+    )
+
+
+@op(Example([-0.841471, 0.0, 0.9092974], x=_SIGNED))
+def sin(x: Floats) -> Plan:
+    """The sine, of radians."""
+    return Plan(x, lambda on: on.xp.sin(x.data), apart=True)
+
+
+@op(Example([0.5403023, 1.0, -0.4161468], x=_SIGNED))
+def cos(x: Floats) -> Plan:
+    """The cosine, of radians."""
+    return Plan(x, lambda on: on.xp.cos(x.data), apart=True)

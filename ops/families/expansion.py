@@ -10,7 +10,7 @@ from ..checks import expect_shape
 from ..declaration import op
 from ..errors import InputError
 from ..example import Example, ragged
-from ..inputs import Floats, Layout, Values
+from ..inputs import Floats, Items, Layout
 from ..lod import Level
 from ..pairing import expect_levels
 from ..plan import Plan
@@ -32,7 +32,7 @@ _TWICE_THEN_ONCE = ragged([[0], [0]], [[0]])
     tapeable=True,
 )
 def sequence_expand(
-    x: Annotated[Values, "[T, ...]"], y: Annotated[Layout, "[T2, ...]{1,2}"], *, ref_level: int = -1
+    x: Annotated[Items, "[T, ...]"], y: Annotated[Layout, "[T2, ...]{1,2}"], *, ref_level: int = -1
 ) -> Plan:
     """Repeat each unit of `x` as often as the matching sequence of `y` is long.
 
@@ -110,7 +110,7 @@ def _expansion(x: Tensor, y: Tensor, ref_level: int) -> tuple[Level, Tensor]:
 
 @op(Example(ragged([[1.0], [1.0]], [[2.0]]), x=[[1.0], [2.0]], y=_TWICE_THEN_ONCE), tapeable=True)
 def sequence_expand_as(
-    x: Annotated[Values, "[N, ...]"], y: Annotated[Layout, "[T, ...]{1}"]
+    x: Annotated[Items, "[N, ...]"], y: Annotated[Layout, "[T, ...]{1}"]
 ) -> Plan:
     """Repeat row `i` of `x` for each row of sequence `i` of `y`. The result has `y`'s LoD."""
     if x.shape[0] != (count := y.levels[0].count):

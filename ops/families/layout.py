@@ -13,7 +13,7 @@ from ..declaration import op
 from ..dtypes import INT64, INTEGERS
 from ..errors import InputError
 from ..example import Example, ragged
-from ..inputs import FillValues, Integers, Layout, Values
+from ..inputs import FillValues, Integers, Items, Layout
 from ..lod import Level, Levels, parse_lod
 from ..plan import Plan
 from ..sizes import differ, is_free
@@ -28,7 +28,7 @@ _PADDED = [[[1.0], [2.0], [3.0]], [[4.0], [0.0], [0.0]]]
         ragged([[1.0], [2.0], [3.0], [5.0]], [[4.0], [6.0]]), x=[_BATCH, ragged([[5.0]], [[6.0]])]
     )
 )
-def sequence_concat(x: list[Annotated[Values, "[T, ...]{1}"]]) -> Plan:
+def sequence_concat(x: list[Annotated[Items, "[T, ...]{1}"]]) -> Plan:
     """Join tensors sequence by sequence: output sequence `i` is sequence `i` of each in turn."""
     row_shape = x[0].shape[1:]
     for part in x[1:]:
@@ -56,7 +56,7 @@ def sequence_concat(x: list[Annotated[Values, "[T, ...]{1}"]]) -> Plan:
 
 
 @op(Example(ragged([[3.0], [2.0], [1.0]], [[4.0]]), x=_BATCH))
-def sequence_reverse(x: Annotated[Values, "[T, ...]{1}"]) -> Plan:
+def sequence_reverse(x: Annotated[Items, "[T, ...]{1}"]) -> Plan:
     """The rows of each sequence in reverse order."""
     level = x.levels[0]
     return Plan(x, lambda on: on.gather_runs(x.data, level, level.stops - 1, -1), apart=True)
@@ -64,7 +64,7 @@ def sequence_reverse(x: Annotated[Values, "[T, ...]{1}"]) -> Plan:
 
 @op(Example(ragged([[2.0], [3.0]], [[4.0]]), x=_BATCH, offset=[[1], [0]], length=[[2], [1]]))
 def sequence_slice(
-    x: Annotated[Values, "[T, ...]{1}"],
+    x: Annotated[Items, "[T, ...]{1}"],
     offset: Annotated[Integers, "[N, 1]"],
     length: Annotated[Integers, "[N, 1]"],
 ) -> Plan:
@@ -93,7 +93,7 @@ def sequence_slice(
 
 @op(Example((_PADDED, [3, 1]), x=_BATCH, pad_value=[0.0]), outputs=("out", "length"))
 def sequence_pad(
-    x: Annotated[Values, "[T, ...]{1}"], pad_value: FillValues, *, maxlen: Count | None = None
+    x: Annotated[Items, "[T, ...]{1}"], pad_value: FillValues, *, maxlen: Count | None = None
 ) -> Plan:
     """Pad the sequences to `out [N, maxlen, ...]`, and give their lengths.
 
@@ -120,7 +120,7 @@ def sequence_pad(
 
 
 @op(Example(_BATCH, x=_PADDED, length=[3, 1]))
-def sequence_unpad(x: Annotated[Values, "[N, P, ...]"], length: Annotated[Integers, "[N]"]) -> Plan:
+def sequence_unpad(x: Annotated[Items, "[N, P, ...]"], length: Annotated[Integers, "[N]"]) -> Plan:
     """The first `length[i]` steps of each `x[i]`, as sequences. `x [N, P]` gives rows of `[1]`."""
     count, steps = x.shape[:2]
     expect_shape(length, "length", (count,), "one for each sequence of x")
@@ -138,7 +138,7 @@ def sequence_unpad(x: Annotated[Values, "[N, P, ...]"], length: Annotated[Intege
 @op(
     Example(ragged([[1.0, 2.0]], [[3.0, 4.0]]), x=ragged([[1.0], [2.0]], [[3.0], [4.0]]), new_dim=2)
 )
-def sequence_reshape(x: Annotated[Values, "[T, D]{1}"], *, new_dim: Size) -> Plan:
+def sequence_reshape(x: Annotated[Items, "[T, D]{1}"], *, new_dim: Size) -> Plan:
     """Cut the numbers of each sequence into rows of `new_dim`."""
     level, (rows, width) = x.levels[0], x.shape
     recut = Level.unknown(level.count)
@@ -160,7 +160,7 @@ def sequence_reshape(x: Annotated[Values, "[T, D]{1}"], *, new_dim: Size) -> Pla
     tapeable=True,
 )
 def lod_reset(
-    x: Annotated[Values, "[T, ...]"],
+    x: Annotated[Items, "[T, ...]"],
     y: Layout | None = None,
     *,
     target_lod: list[int] | None = None,
@@ -194,6 +194,6 @@ def _offsets_for(offsets: Array, rows: int, field: str) -> Levels:
 
 
 @op(Example([[1.0], [2.0], [3.0], [4.0]], x=_BATCH), tapeable=True)
-def drop_lod(x: Values) -> Plan:
+def drop_lod(x: Items) -> Plan:
     """`x` as a dense tensor."""
     return Plan(Tensor(x.dtype, x.shape), lambda on: x.data, apart=True)

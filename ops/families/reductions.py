@@ -96,6 +96,40 @@ def softmax(x: Annotated[Floats, "[T, ...]"], *, axis: int = -1) -> Plan:
     return Plan(x, lambda on: on.softmax(x.data, axis), apart=axis > 0)
 
 
+@op(Example([[-0.6931472, -0.6931472]], x=[[3.0, 3.0]]))
+def log_softmax(x: Annotated[Floats, "[T, ...]"], *, axis: int = -1) -> Plan:
+    """The logarithm of `softmax`, which stays finite where that rounds to 0."""
+    axis = resolve_axis(axis, x.ndim)
+    return Plan(x, lambda on: on.log_softmax(x.data, axis), apart=axis > 0)
+
+
+@op(Example([[1.0, 4.0], [6.0, 8.0]], x=_MATRIX))
+def cumsum(
+    x: Annotated[Values, "[T, ...]"],
+    *,
+    axis: int = -1,
+    exclusive: bool = False,
+    reverse: bool = False,
+) -> Plan:
+    """The running sum along `axis`: without each number itself if `exclusive`, and from the end if
+    `reverse`. Along axis 0 it runs on from one sequence into the next.
+    """
+    axis = resolve_axis(axis, x.ndim)
+
+    def run(on: Backend) -> Array:
+        def running(terms: Array) -> Array:
+            line = terms.swapaxes(axis, -1)[..., :: -1 if reverse else 1]
+            if exclusive:
+                first = on.xp.zeros((*line.shape[:-1], 1), terms.dtype)
+                line = on.xp.concatenate([first, line], -1)[..., :-1]
+            sums: Array = on.xp.cumsum(line, -1, FLOAT64 if terms.dtype in FLOATS else terms.dtype)
+            return sums[..., :: -1 if reverse else 1].swapaxes(axis, -1).astype(terms.dtype, "C")
+
+        return without_overflow(running, x.data)
+
+    return Plan(x, run, apart=axis > 0)
+
+
 @op(Example([[-1.0, 1.0], [1.0, -1.0]], x=_MATRIX, epsilon=0.0), tapeable=True)
 def layer_norm(
     x: Annotated[Floats, "[T, ...]"],

@@ -7,11 +7,12 @@ from typing import Annotated
 from pydantic import Field
 
 from ..arrays import MAX_RANK
+from ..attrs import Count
 from ..checks import expect_shape, resolve_axes, resolve_axis
 from ..declaration import op
 from ..errors import InputError
 from ..example import Example
-from ..inputs import Values
+from ..inputs import Items
 from ..lod import join_levels
 from ..pairing import shared_levels
 from ..plan import Plan
@@ -33,7 +34,7 @@ def _reshaped(x: Tensor, shape: Shape, same_rows: bool, apart: bool = False) -> 
     Example([[[1.0, 2.0, 3.0]], [[4.0, 5.0, 6.0]]], x=_MATRIX, shape=[0, 1, -1]),
     tapeable=True,
 )
-def reshape(x: Values, *, shape: PerAxis) -> Plan:
+def reshape(x: Items, *, shape: PerAxis) -> Plan:
     """The same numbers in another `shape`: 0 copies the size at that place, and -1 is inferred.
 
     The LoD stays if a row holds as many numbers as before.
@@ -70,7 +71,7 @@ def reshape(x: Values, *, shape: PerAxis) -> Plan:
     Example([[1.0, 2.0], [3.0, 4.0]], x=[[[1.0], [2.0]], [[3.0], [4.0]]], start_axis=1),
     tapeable=True,
 )
-def flatten(x: Annotated[Values, "[T, ...]"], *, start_axis: int = 0, stop_axis: int = -1) -> Plan:
+def flatten(x: Annotated[Items, "[T, ...]"], *, start_axis: int = 0, stop_axis: int = -1) -> Plan:
     """Merge the axes from `start_axis` to `stop_axis`, both included."""
     start = resolve_axis(start_axis, x.ndim, "start_axis")
     stop = resolve_axis(stop_axis, x.ndim, "stop_axis") + 1
@@ -83,7 +84,7 @@ def flatten(x: Annotated[Values, "[T, ...]"], *, start_axis: int = 0, stop_axis:
 
 
 @op(Example([1.0, 2.0], x=[[1.0], [2.0]], axes=[1]), tapeable=True)
-def squeeze(x: Values, *, axes: PerAxis) -> Plan:
+def squeeze(x: Items, *, axes: PerAxis) -> Plan:
     """Remove `axes`, each of which must have size 1."""
     removed = resolve_axes(axes, x.ndim)
     if any(x.shape[axis] != 1 for axis in removed):
@@ -93,7 +94,7 @@ def squeeze(x: Values, *, axes: PerAxis) -> Plan:
 
 
 @op(Example([1.0, 2.0], x=[[1.0], [2.0]], axes=[1]), tapeable=True)
-def squeeze_all(x: Values, *, axes: PerAxis) -> Plan:
+def squeeze_all(x: Items, *, axes: PerAxis) -> Plan:
     """Remove every axis of size 1. As a graph's ranks are fixed, those must be just `axes`."""
     removed = resolve_axes(axes, x.ndim)
     for axis, size in enumerate(x.shape):
@@ -104,7 +105,7 @@ def squeeze_all(x: Values, *, axes: PerAxis) -> Plan:
 
 
 @op(Example([[1.0], [2.0]], x=[1.0, 2.0], axes=[1]), tapeable=True)
-def unsqueeze(x: Values, *, axes: PerAxis) -> Plan:
+def unsqueeze(x: Items, *, axes: PerAxis) -> Plan:
     """Add axes of size 1; `axes` are their places in the result."""
     rank = x.ndim + len(axes)
     added, sizes = resolve_axes(axes, rank), iter(x.shape)
@@ -113,7 +114,7 @@ def unsqueeze(x: Values, *, axes: PerAxis) -> Plan:
 
 
 @op(Example([[1.0, 4.0], [2.0, 5.0], [3.0, 6.0]], x=_MATRIX, axes=[1, 0]))
-def transpose(x: Annotated[Values, "[T, ...]"], *, axes: PerAxis) -> Plan:
+def transpose(x: Annotated[Items, "[T, ...]"], *, axes: PerAxis) -> Plan:
     """Axis `i` of the result is axis `axes[i]` of `x`. The result has no LoD."""
     order = resolve_axes(axes, x.ndim)
     if len(order) != x.ndim:
@@ -124,7 +125,7 @@ def transpose(x: Annotated[Values, "[T, ...]"], *, axes: PerAxis) -> Plan:
 
 @op(Example([[2.0, 3.0], [5.0, 6.0]], x=_MATRIX, axes=[1], starts=[1], ends=[3]))
 def slice(
-    x: Annotated[Values, "[T, ...]"], *, axes: PerAxis, starts: PerAxis, ends: PerAxis
+    x: Annotated[Items, "[T, ...]"], *, axes: PerAxis, starts: PerAxis, ends: PerAxis
 ) -> Plan:
     """`x[start:end]` along each of `axes`, as in Python: from the end if negative, and clamped."""
     if not len(axes) == len(starts) == len(ends):
@@ -142,7 +143,7 @@ def slice(
 
 
 @op(Example([[1.0, 3.0], [2.0, 4.0]], x=[[[1.0], [2.0]], [[3.0], [4.0]]], axis=1), tapeable=True)
-def concat(x: list[Annotated[Values, "[T, ...]"]], *, axis: int) -> Plan:
+def concat(x: list[Annotated[Items, "[T, ...]"]], *, axis: int) -> Plan:
     """Join tensors along `axis`. Those that have a LoD share it, and the result has it too.
 
     Along axis 0, tensors with equally many LoD levels join their sequences; others give no LoD.
@@ -165,7 +166,7 @@ def concat(x: list[Annotated[Values, "[T, ...]"]], *, axis: int) -> Plan:
 
 
 @op(Example([[1.0, 3.0], [2.0, 4.0]], x=[[1.0, 2.0], [3.0, 4.0]], axis=1))
-def stack(x: list[Values], *, axis: int = 0) -> Plan:
+def stack(x: list[Items], *, axis: int = 0) -> Plan:
     """Join tensors of one shape along a new `axis`. Unless that is 0, their shared LoD stays."""
     first = x[0]
     axis = resolve_axis(axis, first.ndim + 1)
@@ -175,3 +176,14 @@ def stack(x: list[Values], *, axis: int = 0) -> Plan:
     levels = shared_levels(x=x)
     out = Tensor(first.dtype, shape, levels if axis else ())
     return Plan(out, lambda on: on.xp.stack([part.data for part in x], axis), apart=axis > 0)
+
+
+@op(Example([[1.0, 2.0, 1.0, 2.0]], x=[[1.0, 2.0]], repeats=[1, 2]))
+def tile(x: Items, *, repeats: Annotated[list[Count], Field(max_length=MAX_RANK)]) -> Plan:
+    """`repeats[i]` copies of `x` along each axis `i`. As in NumPy, they align at the last axis."""
+    rank = max(x.ndim, len(repeats))
+    sizes, copies = ((1,) * (rank - len(each)) + tuple(each) for each in (x.shape, repeats))
+    shape = tuple(size if n == 1 else size * n for size, n in zip(sizes, copies, strict=True))
+    same_rows = rank == x.ndim and copies[:1] == (1,)
+    out = Tensor(x.dtype, shape, x.levels if same_rows else ())
+    return Plan(out, lambda on: on.xp.tile(x.data, copies), apart=same_rows)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
 from ...ops.declaration import Op
-from ...ops.dtypes import DTYPES, as_dtype
+from ...ops.dtypes import FLOATS, as_dtype
 from ...ops.errors import InputError
 from ...ops.inputs import DTypeConstraint, InputSlot, as_arguments
 from ...ops.tensor import LoDTensor, Tensor
@@ -32,9 +32,7 @@ class Signature:
         for name, about in description["inputs"].items():
             dtypes = frozenset(map(as_dtype, about["dtypes"]))
             # Inputs that take only floats agree on which; of the others nothing is said.
-            constraint = DTypeConstraint(
-                dtypes, shares_dtype=dtypes != DTYPES and "float32" in about["dtypes"]
-            )
+            constraint = DTypeConstraint(dtypes, shares_dtype=dtypes == FLOATS)
             tensor: Any = Annotated[Tensor, constraint]
             slots.append(
                 InputSlot.from_annotation(name, list[tensor] if about["variadic"] else tensor)

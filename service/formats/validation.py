@@ -44,7 +44,7 @@ Numbers = TypeAliasType(
     | list[list[list[list[list[Any]]]]],
 )
 Dtype = TypeAliasType("Dtype", DTypeName)
-Datatype = TypeAliasType("Datatype", Literal["FP32", "FP64", "INT32", "INT64"])
+Datatype = TypeAliasType("Datatype", Literal["FP32", "FP64", "INT32", "INT64", "BOOL"])
 Extent = Annotated[int, Field(ge=0, le=2**53)]
 Sizes = Annotated[
     list[Extent], Field(max_length=MAX_RANK, fail_fast=True), BeforeValidator(_wholes)

@@ -19,6 +19,9 @@ class Draw:
         self.float = self.one_of("float32", "float32", "float64")
         self.int = self.one_of("int64", "int32")
         self.any = self.one_of(self.float, self.int)
+        self.item = (
+            "bool" if np.random.default_rng([9, *np.ravel(seed)]).integers(4) == 0 else self.any
+        )
         self.odd = self.one_of([], [], [np.nan], [np.nan, np.inf, -np.inf])
         self.ties = self.one_of(False, False, True)
         self.count = self.one_of(0, 1, 1, 2, 3, 3, 7, 7, 30)  # sequence_expand can leave none
@@ -50,6 +53,8 @@ class Draw:
 
     def dense(self, *shape, dtype=None):
         dtype = dtype or self.float
+        if dtype == "bool":
+            return np.array(self.rng.random(shape) < 0.5)
         if dtype.startswith("int"):
             return self.rng.integers(-3, 6, shape).astype(dtype)
         x = self.rng.normal(size=shape)
@@ -84,7 +89,7 @@ class Draw:
 
 
 def expansion(d, dtype):
-    y, ref_level = d.ragged(1, dtype=d.any, nested=True), d.one_of(-1, 0)
+    y, ref_level = d.ragged(1, dtype=d.item, nested=True), d.one_of(-1, 0)
     units = y.levels[ref_level].count
     dense, ragged = d.dense(units, *d.row, dtype=dtype), d.lengths(units) % 6
     x = d.one_of(dense, d.ragged(*d.row, dtype=dtype, lengths=ragged))
@@ -97,7 +102,7 @@ def expansion_grad(d):
 
 
 def slices(d):
-    x = d.ragged(*d.row, dtype=d.any)
+    x = d.ragged(*d.row, dtype=d.item)
     offset = d.rng.integers(x.levels[0].lengths + 1)
     length = d.rng.integers(x.levels[0].lengths - offset + 1)
     return dict(x=x, offset=offset[:, None].astype(d.int), length=length[:, None].astype(d.int))
@@ -112,7 +117,7 @@ def scatter(d):
 def lod_reset(d):
     y = d.ragged(1, nested=True)
     source = d.one_of(dict(y=y), dict(y=np.array(y.lod[-1], d.int)), dict(target_lod=y.lod[-1]))
-    return dict(x=d.dense(y.shape[0], *d.row, dtype=d.any), **source)
+    return dict(x=d.dense(y.shape[0], *d.row, dtype=d.item), **source)
 
 
 def embedding(d):
@@ -183,6 +188,18 @@ def binary(d, dtype):
     return dict(x=d.tensor(dtype), y=d.dense(*shape, dtype=dtype))
 
 
+def choice(d):
+    condition, y = (binary(d, dtype)[d.one_of("x", "y")] for dtype in ("bool", d.item))
+    return dict(condition=condition, x=d.tensor(d.item), y=y)
+
+
+def gather(d):
+    size = d.shape[axis := d.axis()]
+    indices = d.rng.integers(-size, size or 1, d.one_of((), (0,), (3,), (3, 2))).astype(d.int)
+    lod = d.maybe([0, 0, len(indices)]) if indices.ndim else None
+    return dict(x=d.tensor(d.item), indices=LoDTensor(indices, lod), axis=axis)
+
+
 def reduction(d, dtype):
     return dict(x=d.tensor(dtype), axes=d.one_of(None, [], d.axes(), d.axes()))
 
@@ -234,7 +251,7 @@ def crf_decoding(d):
 def cuts(d):
     axes = d.axes()
     starts, ends = ([d.one_of(0, 1, 2, -1, -2, -9, 2**62) for _ in axes] for _ in range(2))
-    return dict(x=d.tensor(d.any), axes=axes, starts=starts, ends=ends)
+    return dict(x=d.tensor(d.item), axes=axes, starts=starts, ends=ends)
 
 
 def tokens(d):
@@ -254,28 +271,28 @@ CALLS = {
         x=d.ragged(*d.row, nested=True), out_grad=d.dense(d.count, *d.row)
     ),
     "sequence_softmax": lambda d: dict(x=d.ragged(*d.one_of((), (1,)), nested=True)),
-    "sequence_expand": lambda d: expansion(d, d.any),
+    "sequence_expand": lambda d: expansion(d, d.item),
     "sequence_expand_grad": expansion_grad,
-    "sequence_expand_as": lambda d: dict(x=d.dense(d.count, *d.row, dtype=d.any), y=d.ragged(1)),
+    "sequence_expand_as": lambda d: dict(x=d.dense(d.count, *d.row, dtype=d.item), y=d.ragged(1)),
     "sequence_concat": lambda d: dict(
-        x=[d.ragged(*d.row, dtype=d.any) for _ in range(d.upto(2) + 1)]
+        x=[d.ragged(*d.row, dtype=d.item) for _ in range(d.upto(2) + 1)]
     ),
-    "sequence_reverse drop_lod": lambda d: dict(x=d.ragged(*d.row, dtype=d.any)),
+    "sequence_reverse drop_lod": lambda d: dict(x=d.ragged(*d.row, dtype=d.item)),
     "sequence_slice": slices,
-    "sequence_length": lambda d: dict(x=d.ragged(*d.row, dtype=d.any, nested=True)),
+    "sequence_length": lambda d: dict(x=d.ragged(*d.row, dtype=d.item, nested=True)),
     "sequence_truncate": lambda d: dict(
-        x=d.ragged(*d.row, dtype=d.any, nested=True), maxlen=d.one_of(0, 1, 2, 4, 2**31 - 1)
+        x=d.ragged(*d.row, dtype=d.item, nested=True), maxlen=d.one_of(0, 1, 2, 4, 2**31 - 1)
     ),
     "sequence_pad": lambda d: dict(
-        x=d.ragged(*d.row, dtype=d.any),
-        pad_value=d.dense(*d.one_of((1,), d.row), dtype=d.any),
+        x=d.ragged(*d.row, dtype=d.item),
+        pad_value=d.dense(*d.one_of((1,), d.row), dtype=d.item),
         maxlen=d.maybe(70),
     ),
     "sequence_unpad": lambda d: dict(
-        x=d.dense(d.count, 5, *d.row, dtype=d.any), length=(d.lengths() % 6).astype(d.int)
+        x=d.dense(d.count, 5, *d.row, dtype=d.item), length=(d.lengths() % 6).astype(d.int)
     ),
     "sequence_reshape": lambda d: dict(
-        x=d.ragged(d.width, dtype=d.any, lengths=2 * d.lengths()), new_dim=d.one_of(1, 2, d.width)
+        x=d.ragged(d.width, dtype=d.item, lengths=2 * d.lengths()), new_dim=d.one_of(1, 2, d.width)
     ),
     "lod_reset": lod_reset,
     "sequence_mask": lambda d: dict(x=d.tensor(d.int), maxlen=d.maybe(d.upto(6))),
@@ -342,32 +359,46 @@ CALLS = {
     ),
     "add subtract multiply maximum minimum": lambda d: binary(d, d.any),
     "divide": lambda d: binary(d, d.float),
-    "identity absolute square zeros_like": lambda d: dict(x=d.tensor(d.any)),
+    "floor_divide less less_equal greater greater_equal": lambda d: binary(d, d.any),
+    "equal not_equal": lambda d: binary(d, d.item),
+    "logical_and logical_or": lambda d: binary(d, "bool"),
+    "logical_not": lambda d: dict(x=d.tensor("bool")),
+    "where": choice,
+    "identity zeros_like": lambda d: dict(x=d.tensor(d.item)),
+    "absolute square": lambda d: dict(x=d.tensor(d.any)),
+    "power": lambda d: dict(x=d.tensor(d.any), exponent=d.one_of(0, 1, 2, 3, 0.5, -1, 1.5)),
+    "silu hard_swish softplus erf sin cos": lambda d: dict(x=d.tensor()),
+    "cumsum": lambda d: dict(x=d.tensor(d.any), axis=d.axis()),
+    "tile": lambda d: dict(
+        x=d.tensor(d.item), repeats=[d.one_of(0, 1, 1, 1, 2, 3) for _ in range(d.upto(3))]
+    ),
+    "top_k": lambda d: dict(x=d.tensor(d.any), k=max(d.upto(d.shape[-1]), 1)),
+    "gather": gather,
     "relu sigmoid tanh gelu softsign sqrt exp log": lambda d: dict(x=d.tensor()),
     "scale": lambda d: dict(
         x=d.tensor(d.any), scale=d.one_of(1, -2, 0.1), bias=d.one_of(0, 3, 0.1)
     ),
-    "cast": lambda d: dict(x=(9 * d.weight(*d.shape)).astype(d.any)),
+    "cast": lambda d: dict(x=(9 * d.weight(*d.shape)).astype(d.item)),
     "clip": lambda d: dict(x=d.tensor(), min=d.maybe(-0.1), max=d.maybe(0.3)),
-    "leaky_relu": lambda d: dict(x=d.tensor(), alpha=d.one_of(0.1, -2)),
+    "leaky_relu elu": lambda d: dict(x=d.tensor(), alpha=d.one_of(0.1, -2)),
     "reduce_sum reduce_max reduce_min": lambda d: reduction(d, d.any),
     "reduce_mean": lambda d: reduction(d, d.float),
     "argmax": lambda d: dict(x=d.tensor(d.any), axis=d.axis()),
-    "softmax": lambda d: dict(x=d.tensor(), axis=d.axis()),
+    "softmax log_softmax": lambda d: dict(x=d.tensor(), axis=d.axis()),
     "layer_norm": layer_norm,
     "cos_sim": lambda d: dict(x=d.tensor(), y=d.dense(d.one_of(1, d.shape[0]), *d.shape[1:])),
     "reshape": lambda d: dict(
-        x=d.tensor(d.any), shape=d.one_of([-1], [0, -1], [-1, 2], [-1, 0, 1], [1, *d.shape])
+        x=d.tensor(d.item), shape=d.one_of([-1], [0, -1], [-1, 2], [-1, 0, 1], [1, *d.shape])
     ),
-    "flatten": lambda d: dict(x=d.tensor(d.any), start_axis=d.axis(), stop_axis=d.axis()),
-    "squeeze unsqueeze": lambda d: dict(x=d.tensor(d.any), axes=d.axes()),
+    "flatten": lambda d: dict(x=d.tensor(d.item), start_axis=d.axis(), stop_axis=d.axis()),
+    "squeeze unsqueeze": lambda d: dict(x=d.tensor(d.item), axes=d.axes()),
     "squeeze_all": lambda d: dict(
-        x=d.tensor(d.any), axes=[axis for axis, size in enumerate(d.shape) if axis and size == 1]
+        x=d.tensor(d.item), axes=[axis for axis, size in enumerate(d.shape) if axis and size == 1]
     ),
-    "transpose": lambda d: dict(x=d.tensor(d.any), axes=d.rng.permutation(len(d.shape))),
+    "transpose": lambda d: dict(x=d.tensor(d.item), axes=d.rng.permutation(len(d.shape))),
     "slice": cuts,
     "concat stack": lambda d: dict(
-        x=[d.tensor(d.any) for _ in range(d.upto(2) + 1)], axis=d.axis()
+        x=[d.tensor(d.item) for _ in range(d.upto(2) + 1)], axis=d.axis()
     ),
 }
 CALLS = {name: make for names, make in CALLS.items() for name in names.split()}

@@ -95,7 +95,7 @@ def constant(array: Array) -> Constant:
 def activate(x: Any, act: str | None) -> Any:
     """By transformers' names. The optimiser moves what it can into the layer before."""
     if act in ("silu", "swish"):
-        return x * ops.sigmoid(x)
+        return ops.silu(x)
     if act and act.startswith("gelu_"):
         return ops.gelu(x, approximate=True)
     return ops.find_op(act)(x) if act else x

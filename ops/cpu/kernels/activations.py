@@ -1,7 +1,7 @@
 """Activations, roots and softmax, accurate to a few units in the last place."""
 
 import math
-from typing import Any
+from typing import Any, get_args
 
 from ...arrays import Array
 from ...lod import Level
@@ -25,9 +25,9 @@ from ..jit.vectors import (
 )
 from ..launcher import Launcher
 
-IDENTITY, SIGMOID, TANH, RELU, GELU = map(
-    ACTIVATION_CODES.get, ("identity", "sigmoid", "tanh", "relu", "gelu")
-)
+IDENTITY, SIGMOID, TANH, RELU, GELU, SILU, HARD_SWISH = ACTIVATION_CODES.values()
+FUNCTION_CODES = {name: code for code, name in enumerate(get_args(Function))}
+SQRT, APPROXIMATE_GELU, ERF = FUNCTION_CODES.values()
 
 ACTIVATION_WORK = 32  # in multiply-adds, for one number
 
@@ -106,7 +106,7 @@ def gelu(x: Vec) -> Vec:
 
 @inlined
 def activated(x: Vec, activation: int) -> Vec:
-    """Any but GELU, which no recurrent cell has."""
+    """Those that a recurrent cell may have."""
     if activation == SIGMOID:
         return sigmoid(x)
     if activation == TANH:
@@ -122,7 +122,14 @@ def activate_all(x: Numbers, count: int, activation: int, out: Numbers) -> None:
         return
     for at in range(0, count, ABREAST * lanes(x)):
         values = load(x + at, ABREAST, count - at)
-        values = gelu(values) if activation == GELU else activated(values, activation)
+        if activation < GELU:
+            values = activated(values, activation)
+        elif activation == GELU:
+            values = gelu(values)
+        elif activation == SILU:
+            values = values / (1.0 + exp(0.0 - values))
+        else:
+            values = values * (at_most(at_least(values + 3.0, 0.0), 6.0) * (1 / 6))
         store(out + at, values, count - at)
 
 
@@ -132,9 +139,12 @@ def activate(x: Numbers, activation: int, out: Numbers, part: Part) -> None:
 
 
 @kernel
-def apply(x: Numbers, is_sqrt: bool, out: Numbers, part: Part) -> None:
-    """The square root, or else the approximate GELU."""
-    if is_sqrt:
+def apply(x: Numbers, function: int, out: Numbers, part: Part) -> None:
+    if function == ERF:
+        for at in range(part.start, part.stop):
+            out[at] = math.erf(x[at])
+        return
+    if function == SQRT:
         for at in range(part.start, part.stop):
             out[at] = math.sqrt(x[at])
         return
@@ -180,7 +190,7 @@ class ActivationLauncher(Launcher):
 
     def apply(self, x: Array, function: Function) -> Array:
         out, work = self.allocate(x.shape, x.dtype), ACTIVATION_WORK * x.size
-        arguments = x, function == "sqrt", out
+        arguments = x, FUNCTION_CODES[function], out
         self.launch(apply, x.dtype, x.size, work=work, args=arguments, multiple=CACHE_LINE_BYTES)
         return out
 

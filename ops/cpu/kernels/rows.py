@@ -1,4 +1,4 @@
-"""Kernels that copy rows. They move 32-bit words, and so serve every dtype."""
+"""Kernels that copy rows. They move 32-bit words, and so serve every dtype but bool."""
 
 import math
 from collections.abc import Sequence
@@ -16,6 +16,7 @@ from ..jit.parameters import Int64s, Numbers, Part, Words
 from ..jit.vectors import filled
 from ..launcher import Launcher
 
+_WORD_BYTES = 4
 _ROWS_AHEAD = 8
 _ROWS_WORTH_REUSING = 100
 _STREAMED_BYTES = 16 << 20
@@ -166,6 +167,8 @@ class RowLauncher(Launcher):
     def gather_rows(
         self, x: Array, index: Array, blank: int = -1, fill: Array | None = None
     ) -> Array:
+        if x.itemsize < _WORD_BYTES:
+            return super().gather_rows(x, index, blank, fill)
         count = index.shape[0]
         out = self.allocate((count, *x.shape[1:]), x.dtype)
         if out.size:
@@ -187,6 +190,10 @@ class RowLauncher(Launcher):
         return out
 
     def gather_runs(self, x: Array, level: Level, firsts: Array | None, step: int = 1) -> Array:
+        if x.itemsize < _WORD_BYTES:
+            return (
+                level.spread(x) if firsts is None else super().gather_runs(x, level, firsts, step)
+            )
         out = self.allocate((level.total, *x.shape[1:]), x.dtype)
         if out.size:
             self.launch(
@@ -200,7 +207,8 @@ class RowLauncher(Launcher):
 
     def concatenate(self, arrays: Sequence[Array], axis: int) -> Array:
         first = arrays[0]
-        if type(first) is np.ndarray and len(first) < _ROWS_WORTH_REUSING:
+        is_short = type(first) is np.ndarray and len(first) < _ROWS_WORTH_REUSING
+        if is_short or first.itemsize < _WORD_BYTES:
             return np.concatenate(arrays, axis)
         total = sum([array.shape[axis] for array in arrays])
         out = self.allocate((*first.shape[:axis], total, *first.shape[axis + 1 :]), first.dtype)
@@ -228,4 +236,4 @@ class RowLauncher(Launcher):
 
 def _row_words(x: Array, axis: int = 1) -> int:
     """The 32-bit words in the axes from `axis` on."""
-    return math.prod(x.shape[axis:]) * (x.itemsize // 4)
+    return math.prod(x.shape[axis:]) * (x.itemsize // _WORD_BYTES)

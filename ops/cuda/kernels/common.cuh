@@ -20,7 +20,7 @@ using Real = REAL;
 
 // N numbers that move in accesses of up to 16 bytes.
 template <typename T, int N>
-struct alignas(sizeof(T) * N % 16 == 0 ? 16 : sizeof(T) * N % 8 == 0 ? 8 : 4) Pack {
+struct alignas(sizeof(T) * N % 16 == 0 ? 16 : sizeof(T) * N % 8 == 0 ? 8 : sizeof(T)) Pack {
     using Item = T;
     T at[N];
 };

@@ -21,7 +21,7 @@ KERNEL activate(const Vector* x, const Vector* bias, Index activation, Index row
         for (int lane = 0; lane < LANES; ++lane) {
             Real& value = values[turn].at[lane];
             if (bias) value += shift.at[lane];
-            value = activation == GELU ? gelu(value) : activated(value, int(activation));
+            value = any_activated(value, int(activation));
         }
         out[row * width + tile.column] = values[turn];
     }

@@ -12,7 +12,9 @@ __all__ = ["CUDARuntimeError", "ledger", "stand_in"]
 
 _FUNCTIONS = (
     "add arange array broadcast_to concatenate divide exp log maximum minimum multiply sqrt stack "
-    "subtract trunc where zeros"
+    "subtract trunc where zeros argsort cos cumsum equal expm1 floor floor_divide fmod greater "
+    "greater_equal less less_equal logaddexp logical_and logical_or not_equal power sin take "
+    "take_along_axis tile"
 )
 
 

@@ -120,7 +120,10 @@ for _name in [*_METHODS.split(), *(f"__{each}__" for each in _OPERATORS.split())
 def empty(shape, dtype):
     """Filled as `poison` in cuda.h does it, so that an output left unwritten shows."""
     array = ndarray(np.empty(shape, dtype))
-    array.memory.reshape(-1).view(np.uint16)[:] = 0x7FFA
+    if array.dtype == bool:
+        array.fill(True)
+    else:
+        array.memory.reshape(-1).view(np.uint16)[:] = 0x7FFA
     return array
 
 

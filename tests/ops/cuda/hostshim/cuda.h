@@ -51,6 +51,7 @@ inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(d
     inline double name(double x) { return __builtin_##name(x); }
 BOTH_WIDTHS(exp)
 BOTH_WIDTHS(tanh)
+BOTH_WIDTHS(erf)
 BOTH_WIDTHS(erfc)
 BOTH_WIDTHS(sqrt)
 

@@ -1,0 +1,29 @@
+"""Picking items along an axis."""
+
+import numpy as np
+
+from ...ops.checks import resolve_axis
+from ...ops.dtypes import FLOAT64, INT64
+from ...ops.sizes import is_free
+from ..builder import Builder
+from ..tracing import onnx_body
+from ..values import Value
+
+
+@onnx_body("gather")
+def gather(onnx: Builder, x: Value, indices: Value, *, axis: int) -> Value:
+    axis, places = resolve_axis(axis, x.ndim), indices.cast(INT64)
+    size = x.size(axis)
+    places = places.provided((places >= -size) & (places < size), "an index is out of range")
+    return onnx.Gather(x, places, axis=axis)
+
+
+@onnx_body("top_k")
+def top_k(onnx: Builder, x: Value, *, k: int) -> tuple[Value, Value]:
+    if is_free(x.shape[-1]):
+        x = x.provided(x.size(x.ndim - 1) >= k, "k is over the size of the last axis of x")
+    keys = x
+    if x.dtype.kind == "f":  # TopK gives NaN no place, so it takes that of infinity
+        keys = onnx.Where(onnx.IsNaN(x), np.inf, onnx.Min(x.cast(FLOAT64), np.finfo(FLOAT64).max))
+    indices = onnx.node("TopK", keys, [k], outputs=2)[1]
+    return onnx.GatherElements(x, indices, axis=-1), indices
