@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..dtypes import INT32
 from ..lod import Level, Levels
 from ..tensor import Constant, LoDTensor
 from .device import Device
@@ -98,12 +97,13 @@ def upload(device: Device, tensors: Sequence[LoDTensor]) -> list[LoDTensor]:
 
 def download(device: Device, tensors: Sequence[LoDTensor]) -> list[LoDTensor]:
     arrays = [tensor.data for tensor in tensors]
-    words = [a.reshape(-1).view(INT32) for a in arrays if a.size and not isinstance(a, np.ndarray)]
+    moving = [array for array in arrays if array.size and not isinstance(array, np.ndarray)]
+    parts = [array.reshape(-1).view(np.uint8) for array in moving]
     staged = np.empty(0, np.uint8)
-    if words:
-        joined: Any = device.xp.concatenate(words) if len(words) > 1 else words[0]
+    if parts:
+        joined: Any = device.xp.concatenate(parts) if len(parts) > 1 else parts[0]
         staged = device.staging(joined.nbytes)
-        joined.get(out=staged.view(INT32))
+        joined.get(out=staged)
     results, start = [], 0
     twins: dict[Level, Level] = {}
     for tensor, array in zip(tensors, arrays, strict=True):

@@ -380,7 +380,7 @@ _FREE = Input("free", [None, 2, None])
 @pytest.mark.parametrize(
     ("output", "reason"),
     [
-        (ops.exp(_X), "the op is not declared tapeable"),
+        (ops.cumsum(_X), "the op is not declared tapeable"),
         (_IDS + _IDS, "needs NumPy for int32 of these shapes, with these attrs"),
         (ops.softmax(_X, axis=0), "needs NumPy for float32 of these shapes, with these attrs"),
         (ops.cast(_IDS, dtype="float32"), "needs NumPy to convert int32 to int64"),
