@@ -11,7 +11,7 @@ from ..declaration import op
 from ..dtypes import FLOATS, INT32, DType
 from ..errors import InputError
 from ..example import Example, ragged
-from ..inputs import Floats, FloatsByDefault, Values
+from ..inputs import Floats, FloatsByDefault, Items
 from ..pairing import expect_levels
 from ..plan import Plan
 from ..reference import end_rows
@@ -71,13 +71,13 @@ def _check_integer_pool(dtype: DType, pool_type: PoolType, pad_value: float) -> 
 
 
 @op(Example([[1.0, 4.0], [5.0, 6.0]], x=_BATCH), tapeable=True)
-def sequence_first_step(x: Annotated[Values, "[T, ...]{1,2}"]) -> Plan:
+def sequence_first_step(x: Annotated[Items, "[T, ...]{1,2}"]) -> Plan:
     """The first row of each sequence; zeros for an empty one."""
     return _pool_one_row(x, "first")
 
 
 @op(Example([[3.0, 2.0], [5.0, 6.0]], x=_BATCH), tapeable=True)
-def sequence_last_step(x: Annotated[Values, "[T, ...]{1,2}"]) -> Plan:
+def sequence_last_step(x: Annotated[Items, "[T, ...]{1,2}"]) -> Plan:
     """The last row of each sequence; zeros for an empty one."""
     return _pool_one_row(x, "last")
 

@@ -6,7 +6,7 @@ from ..attrs import Count
 from ..declaration import op
 from ..dtypes import INT64
 from ..example import Example, ragged
-from ..inputs import Layout, Values
+from ..inputs import Items, Layout
 from ..lod import Resizing
 from ..plan import Plan
 from ..tensor import Tensor
@@ -28,7 +28,7 @@ def sequence_length(x: Annotated[Layout, "[T, ...]{1,2}"]) -> Plan:
     tapeable=True,
 )
 def sequence_truncate(
-    x: Annotated[Values, "[T, ...]{1,2}"], *, maxlen: Count, keep: Literal["last", "first"] = "last"
+    x: Annotated[Items, "[T, ...]{1,2}"], *, maxlen: Count, keep: Literal["last", "first"] = "last"
 ) -> Plan:
     """The last or the first `maxlen` rows of each innermost sequence. A shorter one stays whole."""
     level = x.levels[-1]

@@ -266,7 +266,9 @@ def edit_distance(d):
 # For each group of ops, the arguments of a call. Flags and words that it lacks are drawn as well.
 CALLS = {
     "sequence_pool": lambda d: dict(x=d.ragged(*d.row, nested=True), pad_value=d.one_of(0, 0.1)),
-    "sequence_first_step sequence_last_step": lambda d: dict(x=d.ragged(*d.row, nested=True)),
+    "sequence_first_step sequence_last_step": lambda d: dict(
+        x=d.ragged(*d.row, dtype=d.one_of(d.float, d.item), nested=True)
+    ),
     "sequence_pool_grad": lambda d: dict(
         x=d.ragged(*d.row, nested=True), out_grad=d.dense(d.count, *d.row)
     ),
