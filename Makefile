@@ -80,8 +80,9 @@ PEER_torch := torch==2.13.0 numpy
 PEER_paddle := paddlepaddle==2.6.2 'numpy<2' setuptools fastapi uvicorn uvloop httptools
 PEER_transformers := torch==2.13.0 sentence-transformers ctranslate2 onnx fastapi uvicorn uvloop httptools
 PEER_triton := nvidia-pytriton 'numpy<2'
+PEER_new_paddle := paddlepaddle==3.3.1 setuptools
 PEER_old_paddle := paddlepaddle==1.8.5 'protobuf<3.21' 'requests<2.32' 'urllib3<2'
-PEERS = torch transformers paddle triton $(shell $(OLD_PYTHON) -c 'print("old_paddle")' 2>/dev/null)
+PEERS = torch transformers paddle new_paddle triton $(shell $(OLD_PYTHON) -c 'print("old_paddle")' 2>/dev/null)
 .PHONY: bench
 
 # All three run even if one fails, and keep their figures in build/.

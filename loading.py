@@ -9,6 +9,7 @@ from typing import get_args
 
 from lodserve.models.importers.hub.files import CONFIG_FILE, Files, Folder, Repository
 from lodserve.models.importers.hub.names import hub_name
+from lodserve.models.importers.recognition import is_paddle_json
 from lodserve.models.memory import release_free_memory, reporting_memory
 from lodserve.models.model import Model
 from lodserve.models.optimiser import quantize
@@ -118,7 +119,7 @@ def _is_hub_folder(path: Path) -> bool:
 # The first that recognises a path reads it. Paddle's says what is missing from any other.
 _READERS: list[tuple[Callable[[Path], bool], Callable[[Path], Definition]]] = [
     (lambda path: path.suffix.lower() == ".onnx" and not path.is_dir(), _read_onnx),
-    (lambda path: _is_json(path) and not _is_paddle_3(path), load_model),
+    (lambda path: _is_json(path) and not is_paddle_json(path), load_model),
     (_is_hub_folder, lambda path: _read_hub_model(Folder(path))),
     (lambda _: True, _read_paddle),
 ]
@@ -128,18 +129,12 @@ def _is_json(path: Path) -> bool:
     return path.suffix.lower() == ".json" and path.is_file()
 
 
-def _is_paddle_3(file: Path) -> bool:
-    """It writes its graphs as JSON too, beside a .pdiparams file if they have weights."""
-    with file.open("rb") as opened:
-        if opened.read(64).lstrip(b"{ \t\r\n").startswith(b'"base_code"'):
-            return True
-    return file.with_suffix(".pdiparams").exists() and _is_other_json(file)
-
-
 def _is_other_json(file: Path) -> bool:
-    """Whether it is surely no graph of ours. One that cannot be parsed may be a damaged one."""
+    """Whether it is surely no graph. One that cannot be parsed may be a damaged one of ours."""
+    if not _is_json(file) or is_paddle_json(file):
+        return False
     try:
-        return _is_json(file) and "nodes" not in json.loads(file.read_bytes())
+        return "nodes" not in json.loads(file.read_bytes())
     except (ValueError, TypeError, RecursionError):
         return False
 

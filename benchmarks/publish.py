@@ -14,6 +14,7 @@ DOCS = Path(__file__).parent.parent / "docs"
 PEERS = {
     "paddle": "Paddle 2.6",
     "old_paddle": "Paddle 1.8",
+    "new_paddle": "Paddle 3",
     "torch": "PyTorch",
     "onnxruntime": "ONNX Runtime",
     "openvino": "OpenVINO",

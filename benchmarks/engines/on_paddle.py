@@ -1,4 +1,4 @@
-"""Paddle's predictor on one thread, in each of its configurations. This serves 1.8 and 2.6."""
+"""Paddle's predictor on one thread, in each of its configurations. This serves 1.8, 2.6 and 3."""
 
 import os
 import tempfile
@@ -22,8 +22,9 @@ else:
 
 
 def _predictors(folder):
-    graph = next(path for path in Path(folder).iterdir() if "model" in path.name)
-    combined = [path for path in Path(folder).iterdir() if "params" in path.name]
+    files = sorted(Path(folder).iterdir())
+    graph = next(path for path in files if "model" in path.name or path.suffix == ".json")
+    combined = [path for path in files if "params" in path.name]
     for name in ("IR passes", "no IR passes", "oneDNN")[: 2 if IS_OLD else 3]:
         config = Config(str(graph), str(combined[0])) if combined else Config(str(folder))
         config.disable_glog_info()

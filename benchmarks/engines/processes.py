@@ -14,11 +14,12 @@ HOMES = {
     "torch": "torch",
     "paddle": "paddle",
     "old_paddle": "old_paddle",
+    "new_paddle": "new_paddle",
     "openvino": "openvino",
     "ctranslate2": "transformers",
     "sentence_transformers": "transformers",
 }
-MODULES = {"two_threads": "lodserve", "old_paddle": "paddle"}
+MODULES = {"two_threads": "lodserve", "old_paddle": "paddle", "new_paddle": "paddle"}
 
 
 class EngineError(Exception):

@@ -2,17 +2,19 @@
 
 __model__ and a file for each weight, named after it
 __model__ and one combined file; whoever saves may give both any name
-NAME.pdmodel and the combined NAME.pdiparams
+NAME.pdmodel, or NAME.json, and the combined NAME.pdiparams
 """
 
 from pathlib import Path, PureWindowsPath
 
 from ....ops.errors import ModelError, quote
 from ....ops.tensor import Constant
+from ..recognition import is_paddle_json
 from .program import Program, Variable, opens_like_program
 from .records import Record, opens_like_weights, scan_records
 
 _GRAPH_SUFFIX, _COMBINED_SUFFIX = ".pdmodel", ".pdiparams"
+_GRAPH_SUFFIXES = (_GRAPH_SUFFIX, ".json")
 _COMBINED_NAMES = ("__params__", "params")
 
 
@@ -26,33 +28,27 @@ def find_graph_file(path: Path) -> Path:
             raise ModelError(f"there is no model at {path}: no such file or folder")
         raise ModelError(
             f"there is no model in {path}: expected a model.json, an .onnx file, or a Paddle "
-            "graph file such as __model__ or NAME.pdmodel"
+            "graph file such as __model__, NAME.pdmodel or NAME.json"
         )
     if len(found) > 1:
         names = quote([each.name for each in found])
         raise ModelError(f"{found[0].parent} holds several models, {names}; give the path of one")
-    if found[0].suffix == ".json":
-        raise ModelError(
-            f"{found[0]} is a JSON graph of Paddle 3, which is not supported; save the model as "
-            "a .pdmodel, with Paddle 2 or with FLAGS_enable_pir_api=0 in the environment"
-        )
     return found[0]
 
 
 def _graphs_at(prefix: Path) -> list[Path]:
-    candidates = [Path(f"{prefix}{suffix}") for suffix in (_GRAPH_SUFFIX, ".json")]
+    candidates = [Path(f"{prefix}{suffix}") for suffix in _GRAPH_SUFFIXES]
     return [each for each in candidates if each.is_file()][:1]
 
 
 def graphs_in(folder: Path) -> list[Path]:
     """The files in a folder that are, or look like, Paddle's graphs."""
     files = _files_in(folder) if folder.is_dir() else []
-    combined = {each.stem for each in files if each.suffix == _COMBINED_SUFFIX}
-    return (
-        [each for each in files if each.name == "__model__" or each.suffix == _GRAPH_SUFFIX]
-        or [each for each in files if each.suffix == ".json" and each.stem in combined]
-        or [each for each in files if opens_like_program(each)]
-    )
+    named = [each for each in files if each.name == "__model__" or each.suffix == _GRAPH_SUFFIX]
+    # Some downloads have one model in both formats.
+    stems = {each.stem for each in named}
+    named += [each for each in files if each.stem not in stems and is_paddle_json(each)]
+    return named or [each for each in files if opens_like_program(each)]
 
 
 def _files_in(folder: Path) -> list[Path]:
@@ -96,7 +92,7 @@ def _find_records(
         raise ModelError(f"weight files are missing from {folder}: {quote(missing)}")
     if faults:
         raise faults[0]
-    combined = paired.name if graph_file.suffix == _GRAPH_SUFFIX else _COMBINED_NAMES[0]
+    combined = paired.name if graph_file.suffix in _GRAPH_SUFFIXES else _COMBINED_NAMES[0]
     raise ModelError(
         f"the weights are missing from {folder}: expected a combined file such as {combined}, or "
         f"a file for each of {quote(missing)}"
@@ -126,5 +122,5 @@ def _combined_candidates(graph_file: Path, weights: dict[str, Variable]) -> list
 
 def _is_paired(path: Path, graph_file: Path) -> bool:
     """Whether `path` holds the weights of some other graph in the folder."""
-    owner = path.with_suffix(_GRAPH_SUFFIX)
-    return owner != graph_file and owner.is_file()
+    owners = [path.with_suffix(suffix) for suffix in _GRAPH_SUFFIXES]
+    return any(owner != graph_file and owner.is_file() for owner in owners)

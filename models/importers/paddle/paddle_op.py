@@ -60,6 +60,7 @@ class PaddleOp:
         wanted: The output slots that a later op reads.
         lod_is_needed: Whether a later op needs the LoD of the result.
         unread: The input slots that the translation has not asked for.
+        unread_attrs: The same for the attrs.
     """
 
     operator: Operator
@@ -70,9 +71,10 @@ class PaddleOp:
     wanted: set[str]
     lod_is_needed: bool
     unread: set[str] = field(init=False)
+    unread_attrs: set[str] = field(init=False)
 
     def __post_init__(self) -> None:
-        self.unread = set(self.operator.inputs)
+        self.unread, self.unread_attrs = set(self.operator.inputs), set(self.operator.attrs)
 
     @property
     def type(self) -> str:
@@ -118,6 +120,7 @@ class PaddleOp:
     def _items(
         self, name: str, kind: Callable[..., Kind], slots: Sequence[str], takes_sizes: bool = False
     ) -> list[Kind] | None:
+        self.unread_attrs.discard(name)
         given = [tensors for slot in slots if (tensors := self.inputs(slot))]
         if not given and name not in self.operator.attrs:
             return None

@@ -27,8 +27,9 @@ ELEMENT_TYPES = {
     24: ("complex128", 16),
 }
 
+MAX_GRAPH_BYTES = 2**31 - 1  # protobuf's limit
+
 _LOD_TENSOR = 7
-_MAX_MESSAGE = 2**31 - 1
 # The tag and length of the first block, then that block's index, 0, and its parent's tag.
 _OPENING = re.compile(rb"\x0a[\x80-\xff]{0,4}[\x00-\x7f]\x08\x00\x10")
 
@@ -77,7 +78,11 @@ class Program:
     variables: dict[str, Variable]
     operators: list[Operator]
     inner_blocks: list[list[str]]
-    is_paddle_1: bool
+    major_version: int  # 3 for a JSON graph
+
+    @property
+    def is_paddle_1(self) -> bool:
+        return self.major_version == 1
 
     @property
     def weights(self) -> dict[str, Variable]:
@@ -100,10 +105,10 @@ def opens_like_program(path: Path) -> bool:
 
 def read_program(path: Path) -> Program:
     refuse_lfs_pointer(path)
-    if not opens_like_program(path) or path.stat().st_size > _MAX_MESSAGE:
+    if not opens_like_program(path) or path.stat().st_size > MAX_GRAPH_BYTES:
         raise ModelError(
-            f"{path} is not a model: expected a Paddle graph file (__model__ or NAME.pdmodel), "
-            "a model.json or an .onnx file"
+            f"{path} is not a model: expected a Paddle graph file (__model__, NAME.pdmodel or "
+            "NAME.json), a model.json or an .onnx file"
         )
     try:
         message = ProgramDesc.FromString(path.read_bytes())
@@ -114,7 +119,7 @@ def read_program(path: Path) -> Program:
             [_operator(each) for each in main.ops],
             [[each.type.decode() for each in block.ops] for block in inner],
             # Development builds write version 0, but only Paddle 2 writes this table.
-            message.version.version < 2_000_000 and not message.HasField("op_version_map"),
+            2 if message.version.version >= 2_000_000 or message.HasField("op_version_map") else 1,
         )
     except (DecodeError, UnicodeDecodeError):
         raise ModelError(f"the Paddle graph {path} is truncated or corrupt") from None

@@ -11,23 +11,11 @@ from ...graph import Graph, fresh_name
 from . import translations  # noqa: F401  (importing them fills the table)
 from .draft import PaddleGraphBuilder, Unsupported
 from .flow import check_order, reads_of, trace_demand
+from .harmless import is_harmless
 from .paddle_op import TABLE, PaddleOp
 from .program import Operator, Program
 from .sizes import SizeVector
 
-# Attrs by which Paddle's own optimisers change what an op computes, with their neutral values.
-_FUSIONS: dict[str, object] = {
-    "fuse_activation": "",
-    "fuse_with_relu": False,
-    "fused_reshape_Out": [],
-    "fused_reshape_X": [],
-    "fused_reshape_Y": [],
-    "fused_transpose_Out": [],
-    "fused_transpose_X": [],
-    "fused_transpose_Y": [],
-    "head_number": 1,
-    "padding_weights": False,
-}
 _MAX_LISTED = 200
 
 
@@ -98,7 +86,8 @@ class _Translator:
         elif step.type == "fetch":
             if isinstance(value := step.input(), SizeVector):
                 raise Unsupported("a free size, from the op 'shape'")
-            self._fetches.append((step.attr("col", 0), step.operator.inputs["X"][0], value))
+            name = step.attr("name", "") or step.operator.inputs["X"][0]
+            self._fetches.append((step.attr("col", 0), name, value))
         elif step.type in TABLE:
             self._compute(step)
         else:
@@ -124,13 +113,13 @@ class _Translator:
 
     def _compute(self, step: PaddleOp) -> None:
         operator = step.operator
-        for name, neutral in _FUSIONS.items():
-            if operator.attrs.get(name, neutral) != neutral:
-                raise Unsupported(f"{name}={quote(operator.attrs[name])}")
         given = TABLE[step.type].translate(step)
         results = {"Out": given} if isinstance(given, Tensor) else given
         if step.unread:
             raise Unsupported(f"the input {quote(min(step.unread))}")
+        for name in sorted(step.unread_attrs):
+            if not is_harmless(step.type, name, value := operator.attrs[name]):
+                raise Unsupported(f"{quote(name)[1:-1]}={quote(value)}")
         if absent := step.wanted - results.keys():
             raise Unsupported(f"its output {quote(min(absent))} in use")
         for slot in sorted(step.wanted):
@@ -138,9 +127,9 @@ class _Translator:
             values: Sequence[Tensor] = [result] if isinstance(result, Tensor) else result
             if len(names) != len(values):
                 raise InputError(f"{slot} names {len(names)} variables for {len(values)} results")
-            for name, value in zip(names, values, strict=True):
-                self._values[name], self._producers[name] = value, step
-                self._draft.suggest_name(value, name[:200])
+            for name, tensor in zip(names, values, strict=True):
+                self._values[name], self._producers[name] = tensor, step
+                self._draft.suggest_name(tensor, name[:200])
 
     def _stand_in_for(self, operator: Operator) -> None:
         """Go by what the graph declares of the outputs of an op that could not be translated."""

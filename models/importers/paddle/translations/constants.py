@@ -59,7 +59,8 @@ def assign_value(op: PaddleOp) -> Tensor:
     dtype = op.dtype("dtype", "float32")
     names = ("values", "fp64_values", "fp32_values", "int64_values", "int32_values")
     lists = (op.attrs(name, float) if "float" in dtype else op.attrs(name, int) for name in names)
-    return op.draft.filled(op.attrs("shape", int), next(filter(None, lists), []), dtype)
+    numbers, shape = next(filter(None, lists), []), op.attrs("shape", int)
+    return op.draft.filled([len(numbers)] if shape == [-1] else shape, numbers, dtype)
 
 
 @translates("fill_zeros_like", "fill_any_like")
@@ -67,7 +68,8 @@ def fill_like(op: PaddleOp) -> Tensor:
     x = op.input()
     dtype = op.dtype("dtype", x.dtype.name)
     zeros = op.emit("zeros_like", x, dtype=dtype)
-    return op.emit("add", zeros, op.filled([], op.attr("value", 0.0), dtype))
+    number = op.scalar("ValueTensor", dtype) or op.filled([], op.attr("value", 0.0), dtype)
+    return op.emit("add", zeros, number)
 
 
 @translates("fill_constant_batch_size_like", lod_from=())

@@ -168,6 +168,7 @@ def power(op: PaddleOp) -> Tensor:
     x, y = op.input(), op.optional("Y")
     if y and (math.prod(y.shape) != 1 or y.ndim > x.ndim):
         raise Unsupported("more than one exponent")
+    op.attr("axis", -1)
     exponent = op.attr("factor", 1.0, "FactorTensor", "Y")
     if exponent == 0.5:
         return op.emit("sqrt", x)

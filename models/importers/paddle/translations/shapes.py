@@ -56,7 +56,7 @@ def _has_size(op: PaddleOp, x: Tensor, axis: int, size: Axis) -> bool:
 
 @translates("shape", lod_from=())
 def shape_of(op: PaddleOp) -> Tensor:
-    return op.draft.free_axes.shape_of(op.input("Input"))
+    return op.cast(op.draft.free_axes.shape_of(op.input("Input")), op.dtype("dtype", "int32"))
 
 
 @translates("transpose", "transpose2")

@@ -96,15 +96,6 @@ def test_says_when_there_is_no_model(tmp_path):
     assert_refused(tmp_path / "notes.txt", "notes.txt is not a model")
 
 
-@pytest.mark.parametrize("path", ["", "inference", "inference.json"])
-def test_refuses_paddle_3(tmp_path, path):
-    (tmp_path / "inference.json").write_text('{"base_code": {"magic": "pir"}, "program": {}}')
-    (tmp_path / "inference.pdiparams").write_bytes(bytes(32))
-    assert_refused(tmp_path / path, "JSON graph of Paddle 3")
-    (tmp_path / "inference.pdiparams").unlink()
-    assert_refused(tmp_path / "inference.json", "JSON graph of Paddle 3")
-
-
 @pytest.mark.parametrize(
     ("sample", "file"),
     [(SEPARATE, "fc_1.w_0"), (COMBINED, "__params__"), (PAIRED, "inference.pdiparams")],
