@@ -85,8 +85,8 @@ PEER_old_paddle := paddlepaddle==1.8.5 'protobuf<3.21' 'requests<2.32' 'urllib3<
 PEERS = torch transformers paddle new_paddle triton $(shell $(OLD_PYTHON) -c 'print("old_paddle")' 2>/dev/null)
 .PHONY: bench
 
-# All three run even if one fails, and keep their figures in build/.
-MEASURES := speed http_speed accuracy
+# All run even if one fails, and keep their figures in build/.
+MEASURES := speed http_speed accuracy table_speed
 bench: $(VENV)/.has-test $(VENV)/.has-bench $(PEERS:%=.peers/%/.has-peer) .peers/models/.ready  ## Time lodserve beside its peers, and redraw the figures in docs/
 	@mkdir -p build && rm -f $(MEASURES:%=build/%.json)
 	status=0; for each in $(MEASURES); do $(BIN)/python benchmarks/$$each.py --json build/$$each.json || status=1; done; exit $$status

@@ -1,6 +1,6 @@
 """Rewrites the tables and the chart of docs/performance.md from the benchmarks' results.
 
-python benchmarks/publish.py SPEED.json HTTP_SPEED.json ACCURACY.json
+python benchmarks/publish.py SPEED.json HTTP_SPEED.json ACCURACY.json TABLE_SPEED.json
 """
 
 import json
@@ -89,6 +89,13 @@ def accuracy_cells(figures: dict) -> dict[str, str]:
     return row
 
 
+def scoring_cells(figures: dict) -> dict[str, str]:
+    return {
+        "Rows a second": f"{figures['rows'] / figures['score']:,.0f}",
+        "Of `model.run`": f"{figures['run'] / figures['score']:.0%}",
+    }
+
+
 def table(rows: list[tuple[str, dict[str, str]]], subject: str = "Work") -> str:
     fullest_first = sorted((row for _, row in rows), key=len, reverse=True)
     columns = list(dict.fromkeys(title for row in fullest_first for title in row))
@@ -130,7 +137,7 @@ def draw_chart(seconds: dict, path: Path) -> None:
     figure.savefig(path, dpi=110)
 
 
-def tables(speed: dict, http: list[dict], accuracy: dict) -> dict[str, str]:
+def tables(speed: dict, http: list[dict], accuracy: dict, scoring: dict) -> dict[str, str]:
     """By the names of their markers."""
     seconds, versions = speed["seconds"], speed["versions"]
     parts = {
@@ -150,6 +157,7 @@ def tables(speed: dict, http: list[dict], accuracy: dict) -> dict[str, str]:
     return parts | {
         "export": table(exported),
         "http": http_table(http),
+        "tables": table([(name, scoring_cells(row)) for name, row in scoring.items()], "Model"),
         "accuracy": table(compared, "Model"),
         "memory": table(memory, "MiniLM"),
         "versions": table(installed, "Peer"),
@@ -157,10 +165,10 @@ def tables(speed: dict, http: list[dict], accuracy: dict) -> dict[str, str]:
 
 
 def main(files: list[str], docs: Path = DOCS) -> None:
-    speed, http, accuracy = (json.loads(Path(name).read_text()) for name in files)
+    speed, http, accuracy, scoring = (json.loads(Path(name).read_text()) for name in files)
     if failed := [case for case, times in speed["seconds"].items() if not times]:
         sys.exit(f"run these again with speed.py --only and --json: {'; '.join(failed)}")
-    parts, page = tables(speed, http, accuracy), docs / "performance.md"
+    parts, page = tables(speed, http, accuracy, scoring), docs / "performance.md"
     marked = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
     text = marked.sub(lambda m: f"{m[1]}\n{parts[m[2]]}\n{m[3]}", page.read_text(encoding="utf-8"))
     page.write_text(text, encoding="utf-8")

@@ -4,10 +4,12 @@
 
 Scoring reads the file, and writes it again with the outputs. `model.run` gets tensors that are
 made beforehand, in its fastest size of batch. They take turns, and the best round of each counts.
+The model has one thread, unless LODSERVE_THREADS gives it more.
 """
 
 import argparse
 import json
+import os
 import re
 import tempfile
 import time
@@ -61,6 +63,7 @@ def measure(name: str, rows: int, rounds: int, folder: Path) -> dict[str, float]
 
 
 def main() -> None:
+    os.environ.setdefault("LODSERVE_THREADS", "1")
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", default="", help="run the models whose names match")
     parser.add_argument("--shrink", type=int, default=1, help="divide the rows by this")

@@ -121,6 +121,13 @@ def test_embeddings_over_http_are_those_in_process(tmp_path):
     assert [row["server"] for row in json.loads(file.read_text())] == ["lodserve", "in_process"]
 
 
+def test_a_scored_file_agrees_with_the_model(tmp_path):
+    options = "--only", "senta_bow", "--shrink", 1000, "--rounds", 1
+    ended = run("table_speed.py", *options, "--json", tmp_path / "rows.json")
+    assert ended.returncode == 0, ended.stderr
+    assert json.loads((tmp_path / "rows.json").read_text())["senta_bow"]["rows"] == 400
+
+
 def test_every_case_is_published_in_one_table_of_the_page(importable, tmp_path, monkeypatch):
     pytest.importorskip("matplotlib")
     import publish
@@ -134,7 +141,9 @@ def test_every_case_is_published_in_one_table_of_the_page(importable, tmp_path, 
     peer = {"buckets of 1": 0.003, "buckets of 2": 0.001, "one call": 0.02}
     times = {"lodserve": {"": 0.002}, "onnxruntime": peer, "export": {"": 0.004}}
     speed = {"versions": {}, "seconds": {"MiniLM, 16 passages": times}}
-    parts = publish.tables(speed, [], {"accuracy": {}, "memory": {}})
+    scoring = {"din": {"rows": 5000, "score": 2.0, "run": 1.8}}
+    parts = publish.tables(speed, [], {"accuracy": {}, "memory": {}}, scoring)
+    assert "| din | 2,500 | 90% |" in parts["tables"]
     assert "| MiniLM, 16 passages | 2 ms | **0.50** |" in parts["encoders"]
     assert "| MiniLM, 16 passages | 4 ms | 5.00 | **0.25** |" in parts["export"]
     assert [publish.duration(each) for each in (0.9994, 0.9996, 5.73)] == [
