@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ..graph import Graph
-from . import fusions, precision, simplifications
+from . import convolutions, fusions, precision, simplifications
 from .rewriting import Rewrite, drop_copies, rewrite
 
 __all__ = ["optimise", "pin_ranks", "quantize", "simplify"]
@@ -17,7 +17,10 @@ _FOR_ANY_RUNTIME = (
     (simplifications.expand_by_first_lod, fusions.multiply_before_expanding),
 )
 # In a file, a folded table would be several times as large, and hide a product from quantisers.
-_FOR_OUR_KERNELS = ((fusions.fold_fc_into_table,), (fusions.pool_in_table,))
+_FOR_OUR_KERNELS = (
+    (fusions.fold_fc_into_table,),
+    (fusions.pool_in_table, convolutions.absorb_channel_term, convolutions.absorb_activation),
+)
 
 
 def simplify(graph: Graph) -> Graph:

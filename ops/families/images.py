@@ -31,7 +31,7 @@ PerFilter = Annotated[Weight, "[M]"]
 _IMAGE = [[[[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]]]]
 
 
-@op(Example([[[[6.0, 8.0]]]], x=_IMAGE, weight=[[[[1.0, 0.0], [0.0, 1.0]]]]))
+@op(Example([[[[6.0, 8.0]]]], x=_IMAGE, weight=[[[[1.0, 0.0], [0.0, 1.0]]]]), tapeable=True)
 def conv2d(
     x: Images,
     weight: Filters,
@@ -56,7 +56,7 @@ def conv2d(
     return plan
 
 
-@op(internal_for="conv2d")
+@op(internal_for="conv2d", tapeable=True)
 def conv2d_normalised(
     x: Images,
     weight: Filters,

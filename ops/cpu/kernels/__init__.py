@@ -5,6 +5,7 @@ from .arithmetic import ArithmeticLauncher
 from .attention import AttentionLauncher
 from .decoding import DecodingLauncher
 from .dense import DenseLauncher
+from .images import ImageLauncher
 from .json_numbers import JsonLauncher
 from .normalisation import NormalisationLauncher
 from .recurrent import RecurrentLauncher
@@ -20,6 +21,7 @@ class Primitives(
     AttentionLauncher,
     DecodingLauncher,
     DenseLauncher,
+    ImageLauncher,
     JsonLauncher,
     NormalisationLauncher,
     RecurrentLauncher,
