@@ -9,6 +9,7 @@ matrix. A loop wastes no product, but pays for each of its nodes at every step.
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -56,20 +57,26 @@ class Native:
 
 def run_cell(
     x: Value,
-    weight: Value,
+    weights: Sequence[Value],
     initial: Sequence[Value | None],
     step: CellStep,
     native: Native | None,
     reverse: bool,
     results: int = 1,
 ) -> Value:
-    """`step`'s result for each row of `x`, which is `results` states wide."""
-    onnx, level = x.onnx, x.levels[0]
-    shape = level.count, sizes(weight)[0]
-    initial = [expect_shape(each, "an initial state", shape, "[N, H]") for each in initial]
-    stepwise = _stepwise(x, step, weight.size(0), initial)
-    nothing = onnx.full(onnx.vector(0, results * weight.size(0)), 0, x.dtype)
-    nothing = replace(nothing, declared=(0, results * weight.shape[0]))
+    """`step`'s result for each row of `x`, which is its first `results` states side by side.
+
+    Each state is as wide as its entry in `weights` has rows.
+    """
+    onnx, level, weight = x.onnx, x.levels[0], weights[0]
+    initial = [
+        expect_shape(state, "an initial state", (level.count, sizes(each)[0]), "[N, H]")
+        for state, each in zip(initial, weights, strict=True)
+    ]
+    widths = [each.size(0) for each in weights]
+    stepwise = _stepwise(x, step, widths, initial)
+    nothing = onnx.full(onnx.vector(0, reduce(add, widths[:results])), 0, x.dtype)
+    nothing = replace(nothing, declared=(0, sum(each.shape[0] for each in weights[:results])))
     if native is None or not _can_be_native(x, weight):
         return run_in_groups(level, stepwise, nothing, reverse)
 
@@ -139,7 +146,9 @@ def _can_be_native(x: Value, weight: Value) -> bool:
     return x.factors is not None or weight.shape[1] ** 2 <= _PASS_WORK
 
 
-def _stepwise(x: Value, step: CellStep, width: Value, initial: Sequence[Value | None]) -> Padded:
+def _stepwise(
+    x: Value, step: CellStep, widths: Sequence[Value], initial: Sequence[Value | None]
+) -> Padded:
     onnx = x.onnx
 
     def read(rows: Value) -> Value:
@@ -154,8 +163,12 @@ def _stepwise(x: Value, step: CellStep, width: Value, initial: Sequence[Value | 
             following, result = step(read(rows[number]), *state)
             return following, [result]
 
-        zeros = onnx.full(onnx.vector(members.size(0), width), 0, x.dtype)
-        state = [zeros if each is None else each[members] for each in initial]
+        state = [
+            onnx.full(onnx.vector(members.size(0), width), 0, x.dtype)
+            if each is None
+            else each[members]
+            for each, width in zip(initial, widths, strict=True)
+        ]
         return onnx.loop(rows.size(0), one_pass, [each.of_rank(2) for each in state])[-1]
 
     return compute

@@ -11,6 +11,7 @@ from .example import Example, ragged
 from .families import (  # noqa: F401  (importing a family declares its ops)
     activations,
     attention,
+    cells,
     convolution,
     decoding,
     elementwise,

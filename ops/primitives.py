@@ -137,6 +137,21 @@ class LSTMCell(NamedTuple):
     gate_activation: Activation
     cell_activation: Activation
     candidate_activation: Activation
+    cell_clip: float = 0.0  # the greatest size of a new cell state; 0 for no limit
+
+
+class Projection(NamedTuple):
+    """What an LSTM makes of each hidden state, to give it and to recur on it."""
+
+    weight: Packed  # [H, P]; the cell's weight is then [P, 4H]
+    activation: Activation
+    clip: float  # as `cell_clip`, after the activation
+
+
+class RNNCell(NamedTuple):
+    weight: Packed  # [H, H]
+    bias: Array | None  # [1, H]
+    activation: Activation
 
 
 class GRUCell(NamedTuple):

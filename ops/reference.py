@@ -23,7 +23,9 @@ from .primitives import (
     Packed,
     Patches,
     Predicate,
+    Projection,
     Reduction,
+    RNNCell,
     Windows,
 )
 from .sizes import Shape
@@ -367,14 +369,13 @@ class NumpyPrimitives:
         c_0: Array | None,
         reverse: bool,
         want_cells: bool,
+        projection: Projection | None = None,
     ) -> tuple[Array, Array | None]:
         """The hidden state, and if wanted the cell state, after each row of `x [T, 4H]`."""
         width = x.shape[1] // 4
         bias, peepholes = np.split(cell.bias[0], [4 * width])
-        hiddens, cells = np.empty((2, len(x), width), x.dtype)
-        h, c = (
-            np.zeros((level.count, width), x.dtype) if s is None else s.copy() for s in (h_0, c_0)
-        )
+        hiddens, cells = (np.empty((len(x), n), x.dtype) for n in (cell.weight.shape[0], width))
+        h, c = _initial(h_0, level, hiddens), _initial(c_0, level, cells)
         for live, rows in _steps(level, reverse):
             g, i, f, o = np.split(x[rows] + h[live] @ cell.weight + bias, 4, axis=1)
             if cell.use_peepholes:
@@ -383,11 +384,16 @@ class NumpyPrimitives:
             admitted = self.activate(g, cell.candidate_activation) * self.activate(
                 i, cell.gate_activation
             )
-            cells[rows] = c[live] = admitted + c[live] * self.activate(f, cell.gate_activation)
+            kept = c[live] * self.activate(f, cell.gate_activation)
+            cells[rows] = c[live] = _clipped(admitted + kept, cell.cell_clip)
             if cell.use_peepholes:
                 o = o + peepholes[2 * width :] * c[live]
             shown = self.activate(c[live], cell.cell_activation)
-            hiddens[rows] = h[live] = self.activate(o, cell.gate_activation) * shown
+            hidden = self.activate(o, cell.gate_activation) * shown
+            if projection:
+                hidden = self.linear(hidden, projection.weight, None, projection.activation)
+                hidden = _clipped(hidden, projection.clip)
+            hiddens[rows] = h[live] = hidden
         return hiddens, cells if want_cells else None
 
     def gru_step(self, x: Array, h: Array, cell: GRUCell) -> tuple[Array, Array, Array]:
@@ -415,28 +421,39 @@ class NumpyPrimitives:
         """The hidden state after each row of `x [T, 3H]`."""
         width = x.shape[1] // 3
         hiddens = np.empty((len(x), width), x.dtype)
-        h = np.zeros((level.count, width), x.dtype) if h_0 is None else h_0.copy()
+        h = _initial(h_0, level, hiddens)
         for live, rows in _steps(level, reverse):
             hiddens[rows] = h[live] = self.gru_step(x[rows], h[live], cell)[0]
         return hiddens
 
+    def rnn(self, x: Array, level: Level, cell: RNNCell, h_0: Array | None, reverse: bool) -> Array:
+        """The hidden state after each row of `x [T, H]`."""
+        hiddens = np.empty_like(x)
+        h = _initial(h_0, level, hiddens)
+        for live, rows in _steps(level, reverse):
+            summed = x[rows] + self.linear(h[live], cell.weight, cell.bias)
+            hiddens[rows] = h[live] = self.activate(summed, cell.activation)
+        return hiddens
+
     # Decoding
 
-    def viterbi(self, emissions: Array, level: Level, transition: Array) -> Array:
-        """The best tag for each row, as int64 `[T, 1]`. Ties go to the lowest tag."""
+    def viterbi(self, emissions: Array, level: Level, transition: Array) -> tuple[Array, Array]:
+        """The best tags (int64 `[T, 1]`), and each sequence's score. Ties go to the lowest tag."""
         first, last, step = transition[0], transition[1], transition[2:]
         path = np.empty((len(emissions), 1), INT64)
         predecessors = np.empty(emissions.shape, INT32)
-        for _, rows in _filled(level):
+        totals = np.zeros(level.count, emissions.dtype)
+        for sequence, rows in _filled(level):
             scores = first + emissions[rows.start]
             for t in range(rows.start + 1, rows.stop):
                 candidates = scores[:, None] + step
                 predecessors[t] = candidates.argmax(axis=0)
                 scores = candidates.max(axis=0) + emissions[t]
             path[rows.stop - 1] = (scores + last).argmax()
+            totals[sequence] = (scores + last).max()
             for t in range(rows.stop - 1, rows.start, -1):
                 path[t - 1] = predecessors[t, path[t]]
-        return path
+        return path, totals
 
     def edit_distance(self, x: Array, x_level: Level, y: Array, y_level: Level) -> Array:
         """The Levenshtein distance (int64) between each pair of sequences in two int64 vectors."""
@@ -474,6 +491,15 @@ def _filled(level: Level) -> Iterator[tuple[int, slice]]:
     for sequence, (start, stop) in enumerate(pairwise(level.offsets.tolist())):
         if stop > start:
             yield sequence, slice(start, stop)
+
+
+def _initial(given: Array | None, level: Level, states: Array) -> Array:
+    """A state to update in place: a row like those of `states` for each sequence."""
+    return np.zeros((level.count, states.shape[1]), states.dtype) if given is None else given.copy()
+
+
+def _clipped(x: Array, bound: float) -> Array:
+    return x.clip(-bound, bound) if bound else x
 
 
 def _steps(level: Level, reverse: bool) -> Iterator[tuple[Array, Array]]:

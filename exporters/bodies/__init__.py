@@ -3,6 +3,7 @@
 from . import (  # noqa: F401  (importing a module registers its bodies)
     activations,
     attention,
+    cells,
     convolution,
     decoding,
     elementwise,

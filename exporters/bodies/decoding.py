@@ -13,7 +13,9 @@ from ..values import Value
 
 
 @onnx_body("crf_decoding")
-def crf_decoding(onnx: Builder, x: Value, transition: Value, label: Value | None) -> Value:
+def crf_decoding(
+    onnx: Builder, x: Value, transition: Value, label: Value | None, *, return_score: bool | None
+) -> tuple[Value, Value | None]:
     rows, tags = sizes(x)
     x = _with_classes(x)
     transition = expect_shape(transition, "transition", (tags + 2, tags), "[K+2, K]")
@@ -24,7 +26,19 @@ def crf_decoding(onnx: Builder, x: Value, transition: Value, label: Value | None
         return run_in_groups(x.levels[0], viterbi, onnx.full(onnx.vector(0, 1), 0, INT64))
 
     path = onnx.branch(is_finite(x, transition), lambda: decode(False), lambda: decode(True))
-    return path if label is None else path.equals(label.cast(INT64)).cast(INT64)
+    out = path if label is None else path.equals(label.cast(INT64)).cast(INT64)
+    return out, _score(onnx, x, transition, path.flat) if return_score else None
+
+
+def _score(onnx: Builder, x: Value, transition: Value, path: Value) -> Value:
+    """The sum along each path. A first tag is reached from row 0 of `transition`."""
+    level, tags = x.levels[0], x.size(1)
+    place = level.count_from(0)
+    source = onnx.Where(place > 0, onnx.Concat([0], path + 2, axis=0)[:-1], 0)
+    emitted = x.flat[onnx.arange(level.total) * tags + path]
+    is_last = (place + 1).equals(level.spread(level.lengths))
+    ending = onnx.Where(is_last, transition.flat[tags + path], 0.0)
+    return level.sum((transition.flat[source * tags + path] + emitted + ending).column).flat
 
 
 def _viterbi(

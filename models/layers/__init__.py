@@ -5,11 +5,12 @@ A weight that is left out is drawn at random from `seed`, and a bias that is lef
 
 from .linear import Embedding, Linear
 from .pooling import AdaptiveAvgPool1d, AdaptiveMaxPool1d, AvgPool1d, MaxPool1d
-from .recurrent import GRU, LSTM, LSTMUnit
+from .recurrent import GRU, LSTM, RNN, LSTMUnit
 
 __all__ = [
     "GRU",
     "LSTM",
+    "RNN",
     "AdaptiveAvgPool1d",
     "AdaptiveMaxPool1d",
     "AvgPool1d",

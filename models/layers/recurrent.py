@@ -1,9 +1,9 @@
-"""An LSTM step, and PyTorch's stacked LSTM and GRU over ragged batches."""
+"""An LSTM step, and PyTorch's stacked LSTM, GRU and RNN over ragged batches."""
 
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -67,6 +67,7 @@ class _Stack:
 
     # For each of our gates in turn, its place in PyTorch's order.
     _GATE_ORDER: ClassVar[list[int]]
+    proj_size = 0
 
     def __init__(
         self,
@@ -99,7 +100,7 @@ class _Stack:
         self._passes = []
         for position, each in enumerate(passes):
             projection, *others = (
-                self._in_our_order(floats(weights[name], name, shape).astype(dtype))
+                self._in_our_order(name, floats(weights[name], name, shape).astype(dtype))
                 if name in weights
                 else np.zeros(shape, dtype)
                 for name, shape in each.items()
@@ -109,17 +110,26 @@ class _Stack:
             self._passes.append(_Pass(Constant.of(projection), named, is_reverse))
 
     @classmethod
-    def from_state_dict(cls, source: StateSource, prefix: str = "") -> Self:
+    def from_state_dict(cls, source: StateSource, prefix: str = "", **options: Any) -> Self:
         """PyTorch's module of this name, called `prefix` in a safetensors file or a mapping."""
         state = StateDict(source, prefix)
         input_size = state.matrix("weight_ih_l0").shape[1]
         hidden_size = state.matrix("weight_hh_l0").shape[1]
+        if issubclass(cls, LSTM) and "weight_hr_l0" in state.tensors:
+            options["proj_size"], hidden_size = state.matrix("weight_hr_l0").shape
         layers = next(n for n in itertools.count() if f"weight_ih_l{n}" not in state.tensors)
         both_ways = "weight_ih_l0_reverse" in state.tensors
-        return cls(input_size, hidden_size, layers, bidirectional=both_ways, weights=state.tensors)
+        return cls(
+            input_size,
+            hidden_size,
+            layers,
+            bidirectional=both_ways,
+            weights=state.tensors,
+            **options,
+        )
 
     def _shapes_by_pass(self) -> list[dict[str, tuple[int, ...]]]:
-        width, gates = self.hidden_size, len(self._GATE_ORDER) * self.hidden_size
+        width, gates = self.proj_size or self.hidden_size, len(self._GATE_ORDER) * self.hidden_size
         return [
             {
                 f"weight_ih_l{layer}{suffix}": (
@@ -130,17 +140,22 @@ class _Stack:
                 f"bias_ih_l{layer}{suffix}": (gates,),
                 f"bias_hh_l{layer}{suffix}": (gates,),
             }
+            | ({f"weight_hr_l{layer}{suffix}": (width, self.hidden_size)} if self.proj_size else {})
             for layer in range(self.num_layers)
             for suffix in ("", "_reverse")[: self._directions]
         ]
 
-    def _in_our_order(self, array: Array) -> Array:
+    def _in_our_order(self, name: str, array: Array) -> Array:
         """PyTorch has a block of rows for each gate, and we have a block of columns."""
+        if name.startswith("weight_hr"):
+            return array.T
         blocks = np.split(array, len(self._GATE_ORDER))
         return np.concatenate([blocks[place] for place in self._GATE_ORDER]).T
 
-    def _op_weights(self, recurrent: Array, bias_in: Array, bias_hidden: Array) -> dict[str, Array]:
-        raise NotImplementedError
+    def _op_weights(self, *arrays: Array) -> dict[str, Array]:
+        recurrent, bias_in, bias_hidden, *projection = arrays
+        weights = {"weight": recurrent, "bias": (bias_in + bias_hidden)[None]}
+        return {**weights, "proj_weight": projection[0]} if projection else weights
 
     def _run_pass(self, gates: Tensor, each: _Pass, first: Sequence[Any]) -> Sequence[Tensor]:
         """Each kind of state at every row, hidden first, from the first state of each kind."""
@@ -171,14 +186,16 @@ class _Stack:
         if state is None:
             return [None] * count
         state = state if isinstance(state, Tensor) else LoDTensor(state, dtype=x.dtype)
-        shape = x.levels[0].count, count, self.hidden_size
-        expect_shape(state, name, shape, "sequences, layers times directions, hidden_size")
+        size = "proj_size" if self.proj_size and name == "h_0" else "hidden_size"
+        shape = x.levels[0].count, count, getattr(self, size)
+        expect_shape(state, name, shape, f"sequences, layers times directions, {size}")
         parts = (ops.slice(state, axes=[1], starts=[n], ends=[n + 1]) for n in range(count))
         return [ops.squeeze(part, axes=[1]) for part in parts]
 
     def __repr__(self) -> str:
         sizes = f"{self.input_size}, {self.hidden_size}, {self.num_layers}"
-        return f"{type(self).__name__}({sizes}, bidirectional={self.bidirectional})"
+        projected = f", proj_size={self.proj_size}" if self.proj_size else ""
+        return f"{type(self).__name__}({sizes}, bidirectional={self.bidirectional}{projected})"
 
 
 def _last_state(rows: Tensor, start: Any, is_reverse: bool) -> Any:
@@ -196,6 +213,13 @@ class LSTM(_Stack):
 
     _GATE_ORDER: ClassVar = [2, 0, 1, 3]  # g, i, f, o from i, f, g, o
 
+    def __init__(self, *sizes: int, proj_size: int = 0, **options: Any) -> None:
+        """With a `proj_size`, the hidden rows and `h_0` are that wide, and `c_0` is not."""
+        if proj_size:
+            check_sizes(proj_size=proj_size)
+        self.proj_size = proj_size
+        super().__init__(*sizes, **options)
+
     def __call__(
         self, x: Any, h_0: Any = None, c_0: Any = None, *, return_state: bool = False
     ) -> Any:
@@ -205,12 +229,12 @@ class LSTM(_Stack):
         """
         return self._run(x, {"h_0": h_0, "c_0": c_0}, return_state)
 
-    def _op_weights(self, recurrent: Array, bias_in: Array, bias_hidden: Array) -> dict[str, Array]:
-        return {"weight": recurrent, "bias": (bias_in + bias_hidden)[None]}
-
     def _run_pass(self, gates: Tensor, each: _Pass, first: Sequence[Any]) -> Sequence[Tensor]:
         attrs = {"is_reverse": each.is_reverse, "use_peepholes": False}
-        return tuple(ops.dynamic_lstm(gates, h_0=first[0], c_0=first[1], **each.weights, **attrs))
+        given = {"h_0": first[0], "c_0": first[1], **each.weights, **attrs}
+        if self.proj_size:
+            return tuple(ops.dynamic_lstmp(gates, **given, proj_activation="identity"))
+        return tuple(ops.dynamic_lstm(gates, **given))
 
 
 class GRU(_Stack):
@@ -222,7 +246,8 @@ class GRU(_Stack):
         """As `LSTM`, without the cell: `return_state` gives `(hidden, h_n)`."""
         return self._run(x, {"h_0": h_0}, return_state)
 
-    def _op_weights(self, recurrent: Array, bias_in: Array, bias_hidden: Array) -> dict[str, Array]:
+    def _op_weights(self, *arrays: Array) -> dict[str, Array]:
+        recurrent, bias_in, bias_hidden = arrays
         gates = 2 * self.hidden_size
         matrices = np.concatenate([recurrent[:, :gates].ravel(), recurrent[:, gates:].ravel()])
         # The reset gate multiplies the candidate's recurrent bias, so that one stays apart.
@@ -236,3 +261,24 @@ class GRU(_Stack):
     def _run_pass(self, gates: Tensor, each: _Pass, first: Sequence[Any]) -> Sequence[Tensor]:
         attrs = {"is_reverse": each.is_reverse, "origin_mode": True, "reset_after": True}
         return [ops.dynamic_gru(gates, h_0=first[0], **each.weights, **attrs)]
+
+
+class RNN(_Stack):
+    """`torch.nn.RNN` on a packed sequence, with the batch first in its state."""
+
+    _GATE_ORDER: ClassVar = [0]
+
+    def __init__(
+        self, *sizes: int, nonlinearity: Literal["tanh", "relu"] = "tanh", **options: Any
+    ) -> None:
+        """A state dict does not hold the `nonlinearity`, so `from_state_dict` takes it too."""
+        self.nonlinearity = ops.dynamic_rnn.attrs.parse({"activation": nonlinearity})["activation"]
+        super().__init__(*sizes, **options)
+
+    def __call__(self, x: Any, h_0: Any = None, *, return_state: bool = False) -> Any:
+        """As `GRU`."""
+        return self._run(x, {"h_0": h_0}, return_state)
+
+    def _run_pass(self, gates: Tensor, each: _Pass, first: Sequence[Any]) -> Sequence[Tensor]:
+        attrs = {"is_reverse": each.is_reverse, "activation": self.nonlinearity}
+        return [ops.dynamic_rnn(gates, h_0=first[0], **each.weights, **attrs)]

@@ -77,6 +77,6 @@ class StateDict:
 
 
 def refuse_others(given: Collection[str], known: Collection[str], layer: str) -> None:
-    """A tensor that we passed over, such as an LSTM's projection, would change the answers."""
+    """A tensor that we passed over, such as a bias, would change the answers."""
     if others := sorted(set(given).difference(known)):
         raise ModelError(f"{layer} has no use for the tensor(s) {quote(others)}")

@@ -6,8 +6,9 @@ import numpy as np
 
 from ...ops.arrays import Array
 from ...ops.dtypes import FLOAT32
+from ...ops.families.cells import gru_unit
 from ...ops.families.quantized import QUANTIZED
-from ...ops.families.recurrent import dynamic_gru, gru_unit
+from ...ops.families.recurrent import dynamic_gru
 from ...ops.quantization import MAX_DEPTH, quantize_weight
 from ..graph import Node
 from .fusions import table_to_fold_into

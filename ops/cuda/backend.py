@@ -18,7 +18,9 @@ from ..primitives import (
     LayerActivation,
     LSTMCell,
     Packed,
+    Projection,
     Reduction,
+    RNNCell,
     Windows,
 )
 from ..tensor import Constant, LoDTensor
@@ -266,8 +268,11 @@ class CudaBackend(Backend):
         c_0: Array | None,
         reverse: bool,
         want_cells: bool,
+        projection: Projection | None = None,
     ) -> tuple[Array, Array | None]:
-        return recurrence.lstm(self.device, x, level, cell, h_0, c_0, reverse, want_cells)
+        return recurrence.lstm(
+            self.device, x, level, cell, h_0, c_0, reverse, want_cells, projection
+        )
 
     def gru_step(self, x: Array, h: Array, cell: GRUCell) -> tuple[Array, Array, Array]:
         return recurrence.gru_step(self.device, x, h, cell)
@@ -275,20 +280,25 @@ class CudaBackend(Backend):
     def gru(self, x: Array, level: Level, cell: GRUCell, h_0: Array | None, reverse: bool) -> Array:
         return recurrence.gru(self.device, x, level, cell, h_0, reverse)
 
+    def rnn(self, x: Array, level: Level, cell: RNNCell, h_0: Array | None, reverse: bool) -> Array:
+        return recurrence.rnn(self.device, x, level, cell, h_0, reverse)
+
     # Decoding
 
-    def viterbi(self, emissions: Array, level: Level, transition: Array) -> Array:
+    def viterbi(self, emissions: Array, level: Level, transition: Array) -> tuple[Array, Array]:
         xp, tags = self.xp, emissions.shape[1]
         grid, spill = self._block_each(level, tags), None
         if (score_bytes := 2 * tags * emissions.itemsize) <= self.device.tuning.score_bytes:
             grid = grid._replace(shared_bytes=score_bytes)
         else:
             spill = xp.empty((grid.blocks, 2, tags), emissions.dtype)
-        path: Array = xp.empty((len(emissions), 1), INT64)
+        results = xp.empty((len(emissions), 1), INT64), xp.empty(level.count, emissions.dtype)
         predecessors = xp.empty(emissions.shape, INT32)
-        arguments = emissions, *self._sequences(level), transition, tags, spill, predecessors, path
-        self.device.launch(scalar_module("decoding", emissions), "viterbi", grid, *arguments)
-        return path
+        arguments = emissions, *self._sequences(level), transition, tags, spill, predecessors
+        self.device.launch(
+            scalar_module("decoding", emissions), "viterbi", grid, *arguments, *results
+        )
+        return results
 
     def edit_distance(self, x: Array, x_level: Level, y: Array, y_level: Level) -> Array:
         distances: Array = self.xp.empty(x_level.count, INT64)

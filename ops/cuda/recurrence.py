@@ -1,4 +1,4 @@
-"""LSTMs and GRUs over whole sequences: in one launch where that pays, else step by step."""
+"""Recurrences over whole sequences: in one launch where that pays, else step by step."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..lod import Level
-from ..primitives import ACTIVATION_CODES, GRUCell, LSTMCell
+from ..primitives import ACTIVATION_CODES, GRUCell, LSTMCell, Projection, RNNCell
 from .device import Device, Grid
 from .launch import ceil_div, scalar_module, tiles
 from .reduction import longest_of
@@ -26,22 +26,45 @@ def lstm(
     c_0: Array | None,
     reverse: bool,
     want_cells: bool,
+    projection: Projection | None,
 ) -> tuple[Array, Array | None]:
-    width = x.shape[1] // 4
-    hiddens = device.xp.empty((len(x), width), x.dtype)
-    cells = device.xp.empty(hiddens.shape, x.dtype) if want_cells else None
-    if not hiddens.size:
+    width, state_width = x.shape[1] // 4, cell.weight.shape[0]
+    hiddens = device.xp.empty((len(x), state_width), x.dtype)
+    cells = device.xp.empty((len(x), width), x.dtype) if want_cells else None
+    if not (x.size or hiddens.size):
         return hiddens, cells
     run = _Run(device, x, level, reverse, width)
-    if not run.resident("resident_lstm", 1, *_coded(cell), h_0, c_0, hiddens, cells):
-        h, c, settings = run.state(h_0), run.state(c_0), _coded(cell[1:])
-        for live, place in run.steps():
-            product = device.matmul(h[:live], cell.weight)
-            arguments = *place, product, *settings, h, c, hiddens, cells
-            device.launch(
-                scalar_module("steps", x), "lstm_step", tiles(device, live, width), *arguments
-            )
+    if not projection and run.resident("resident_lstm", 1, *_coded(cell), h_0, c_0, hiddens, cells):
+        return hiddens, cells
+    module, settings = scalar_module("steps", x), _coded(cell[1:])
+    h, c = run.state(h_0, state_width), run.state(c_0, width)
+    shown, recorded = (device.xp.empty(c.shape, c.dtype), None) if projection else (h, hiddens)
+    for live, place in run.steps():
+        product = device.matmul(h[:live], cell.weight)
+        arguments = *place, product, *settings, shown, c, recorded, cells
+        device.launch(module, "lstm_step", tiles(device, live, width), *arguments)
+        if projection:
+            product = device.matmul(shown[:live], projection.weight)
+            without_x = None, *place[1:-1], state_width
+            arguments = *without_x, product, None, *_coded(projection[1:]), h, hiddens
+            device.launch(module, "rnn_step", tiles(device, live, state_width), *arguments)
     return hiddens, cells
+
+
+def rnn(
+    device: Device, x: Array, level: Level, cell: RNNCell, h_0: Array | None, reverse: bool
+) -> Array:
+    width = x.shape[1]
+    hiddens: Array = device.xp.empty(x.shape, x.dtype)
+    if not hiddens.size:
+        return hiddens
+    run = _Run(device, x, level, reverse, width)
+    module, h = scalar_module("steps", x), run.state(h_0, width)
+    for live, place in run.steps():
+        product = device.matmul(h[:live], cell.weight)
+        arguments = *place, product, *_coded(cell[1:]), 0.0, h, hiddens
+        device.launch(module, "rnn_step", tiles(device, live, width), *arguments)
+    return hiddens
 
 
 def gru(
@@ -53,7 +76,7 @@ def gru(
         return hiddens
     run = _Run(device, x, level, reverse, width)
     if not run.resident("resident_gru", 2, *_coded(cell), h_0, hiddens):
-        h = run.state(h_0)
+        h = run.state(h_0, width)
         for live, place in run.steps():
             _advance_gru(device, place, cell, h[:live], hiddens)
     return hiddens
@@ -133,9 +156,9 @@ class _Run:
             units //= 2
         return None
 
-    def state(self, initial: Array | None) -> Array:
+    def state(self, initial: Array | None, width: int) -> Array:
         """A state to update in place, with a row for each sequence in order."""
-        shape = (self._level.count, self._width)
+        shape = (self._level.count, width)
         state: Array = (
             self._device.xp.zeros(shape, self._x.dtype) if initial is None else initial[self._order]
         )

@@ -25,17 +25,21 @@ from ..tensor import LoDTensor, Tensor
         x=ragged([[2.0, 0.0], [0.0, 1.0]], [[0.0, 1.0]]),
         transition=[[0.0, 0.0], [0.0, 0.0], [0.0, -5.0], [-5.0, 0.0]],
     ),
+    outputs=("out", "score"),
     tapeable=True,
 )
 def crf_decoding(
     x: Annotated[Floats, "[T, K]{1}"],
     transition: Annotated[Weight, "[K+2, K]"],
     label: Annotated[Integers, "[T, 1]"] | None = None,
+    *,
+    return_score: bool | None = None,
 ) -> Plan:
     """The Viterbi path of each sequence of emission scores. Ties go to the lowest tag.
 
     Row 0 of `transition` scores the first tag, row 1 the last, and `transition[2 + a, b]` a step
     from tag `a` to tag `b`. With `label`, the result is 1 where the path equals it and else 0.
+    `return_score` adds `score [N]`: the sum of all scores along each path, or 0 for an empty one.
     """
     rows, tags = _score_shape(x)
     expect_shape(transition, "transition", (tags + 2, tags), f"[K+2, K], as x scores {tags} tags")
@@ -43,12 +47,14 @@ def crf_decoding(
     if label:
         expect_levels(label, "label", x.levels, "x")
 
-    def run(on: Backend) -> Array:
-        path = on.viterbi(x.data, x.levels[0], transition.data)
-        return path if label is None else (path == label.data).astype(INT64)
+    def run(on: Backend) -> Array | tuple[Array, Array]:
+        path, score = on.viterbi(x.data, x.levels[0], transition.data)
+        out = path if label is None else (path == label.data).astype(INT64)
+        return (out, score) if return_score else out
 
+    score = Tensor(x.dtype, (x.levels[0].count,)) if return_score else None
     return Plan(
-        Tensor(INT64, (rows, 1), x.levels),
+        (Tensor(INT64, (rows, 1), x.levels), score),
         run,
         apart=True,
         work=lambda: rows * (16 * tags * tags + 500),

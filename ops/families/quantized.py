@@ -15,9 +15,10 @@ from ..plan import Plan
 from ..quantization import MAX_DEPTH, QuantizedWeight
 from ..sizes import show
 from ..tensor import Tensor
+from .cells import gru_unit, lstm_unit
 from .convolution import sequence_conv
 from .linear import fc
-from .recurrent import dynamic_gru, dynamic_lstm, gru_unit, lstm_unit
+from .recurrent import dynamic_gru, dynamic_lstm
 
 _Codes = Annotated[Tensor, DTypeConstraint(frozenset({INT8}), is_weight=True)]
 _Scale = Annotated[

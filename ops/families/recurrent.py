@@ -1,6 +1,8 @@
-"""LSTMs and GRUs: single steps, and whole sequences without padding."""
+"""LSTMs, GRUs and plain RNNs over whole sequences, without padding."""
 
-from typing import Annotated
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from ..arrays import Array
 from ..backend import Backend
@@ -9,87 +11,15 @@ from ..declaration import op
 from ..errors import InputError
 from ..example import Example, ragged
 from ..inputs import Floats, Weight
-from ..pairing import shared_levels
 from ..plan import Plan, data_of
-from ..primitives import Activation, GRUCell, LSTMCell, Packed
-from ..sizes import either
+from ..primitives import Activation, GRUCell, LSTMCell, Projection, RNNCell
 from ..tensor import Tensor
+from .cells import expect_gates, pack_gru
 
 # A step costs this many multiply-adds' time even if its state is a single number.
 _STEP_WORK = 2000
 
-
-@op(
-    Example(
-        ([[0.380797]], [[1.0]]),
-        x=[[1.0]],
-        hidden_prev=[[0.0]],
-        cell_prev=[[2.0]],
-        weight=[[0.0] * 4] * 2,
-    ),
-    outputs=("hidden", "cell"),
-    tapeable=True,
-)
-def lstm_unit(
-    x: Annotated[Floats, "[B, D]"],
-    hidden_prev: Annotated[Floats, "[B, H]"],
-    cell_prev: Annotated[Floats, "[B, H]"],
-    weight: Annotated[Weight, "[D+H, 4H]"],
-    bias: Annotated[Weight, "[4H]"] | None = None,
-    *,
-    forget_bias: float = 0.0,
-) -> Plan:
-    """One LSTM step: `lstm_gates` of `concat(x, hidden_prev) @ weight + bias`.
-
-    The column blocks are in the order input, forget, output, candidate, which is not that of
-    `dynamic_lstm`, PyTorch or ONNX.
-    """
-    (batch, inputs), width = x.shape, hidden_prev.shape[1]
-    expect_shape(hidden_prev, "hidden_prev", (batch, width), "a row for each row of x")
-    expect_shape(cell_prev, "cell_prev", (batch, width), "that of hidden_prev")
-    if weight.shape != (wanted := (inputs + width, 4 * width)):  # the message is dear to write
-        expect_shape(weight, "weight", wanted, f"[D+H, 4H], D = {inputs}, H = {width}")
-    expect_shape(bias, "bias", (4 * width,), "[4H]")
-    shared_levels(x=x, hidden_prev=hidden_prev, cell_prev=cell_prev)
-
-    def run(on: Backend) -> tuple[Array, Array]:
-        joined = on.concatenate([x.data, hidden_prev.data], 1)
-        gates = on.linear(joined, on.pack(weight), data_of(bias))
-        return on.lstm_gates(gates, cell_prev.data, forget_bias)
-
-    state = Tensor(x.dtype, (batch, width))
-    return Plan(
-        (state, state),
-        run,
-        apart=True,
-        prepare=lambda on: on.pack(weight),
-        work=lambda: batch * (inputs + width) * 4 * width,
-    )
-
-
-@op(
-    Example(([[0.380797]], [[1.0]]), x=[[0.0, 0.0, 0.0, 0.0]], cell_prev=[[2.0]]),
-    outputs=("hidden", "cell"),
-    tapeable=True,
-)
-def lstm_gates(
-    x: Annotated[Floats, "[B, 4H]"],
-    cell_prev: Annotated[Floats, "[B, H]"],
-    *,
-    forget_bias: float = 0.0,
-) -> Plan:
-    """The part of an LSTM step after its matrix product, from the column blocks i, f, o, g of `x`.
-
-    cell   = sigmoid(f + forget_bias) * cell_prev + sigmoid(i) * tanh(g)
-    hidden = sigmoid(o) * tanh(cell)
-    """
-    batch, width = cell_prev.shape
-    expect_shape(x, "x", (batch, 4 * width), "[B, 4H], as cell_prev is [B, H]")
-    shared_levels(x=x, cell_prev=cell_prev)
-    state = Tensor(x.dtype, (either(batch, x.shape[0]), width))
-    return Plan(
-        (state, state), lambda on: on.lstm_gates(x.data, cell_prev.data, forget_bias), apart=True
-    )
+Bound = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 @op(
@@ -128,13 +58,8 @@ def dynamic_lstm(
     and leaves each result in the row that it read.
     """
     level, width = x.levels[0], weight.shape[0]
-    _expect_gates(x, weight, 4)
-    blocks, form = (
-        (7, "[1, 7H] with peepholes") if use_peepholes else (4, "[1, 4H] without peepholes")
-    )
-    expect_shape(bias, "bias", (1, blocks * width), form)
-    if (h_0 is None) != (c_0 is None):
-        raise InputError("give both h_0 and c_0, or neither", f"inputs.{'c_0' if h_0 else 'h_0'}")
+    expect_gates(x, weight, 4)
+    _expect_lstm_settings(bias, width, use_peepholes, h_0, c_0)
     for name, state in (("h_0", h_0), ("c_0", c_0)):
         expect_shape(state, name, (level.count, width), "a row of H for each sequence of x")
 
@@ -151,6 +76,69 @@ def dynamic_lstm(
         run_first=lambda on: run(on, want_cells=False)[0],
         prepare=lambda on: on.pack(weight),
         work=lambda: x.shape[0] * (4 * width * width + _STEP_WORK),
+    )
+
+
+@op(
+    Example(
+        (ragged([[0.3633994], [0.5]]), ragged([[0.380797], [0.5711956]])),
+        x=ragged([[1.0, 0.0, 0.0, 0.0], [1.0, 0.0, 0.0, 0.0]]),
+        weight=[[0.0] * 4],
+        proj_weight=[[2.0]],
+        bias=[[0.0] * 4],
+        use_peepholes=False,
+        proj_activation="identity",
+        proj_clip=0.5,
+    ),
+    outputs=("projection", "cell"),
+    tapeable=True,
+)
+def dynamic_lstmp(
+    x: Annotated[Floats, "[T, 4H]{1}"],
+    weight: Annotated[Weight, "[P, 4H]"],
+    proj_weight: Annotated[Weight, "[H, P]"],
+    bias: Annotated[Weight, "[1, 7H]"],
+    h_0: Annotated[Floats, "[N, P]"] | None = None,
+    c_0: Annotated[Floats, "[N, H]"] | None = None,
+    *,
+    use_peepholes: bool = True,
+    is_reverse: bool = False,
+    gate_activation: Activation = "sigmoid",
+    cell_activation: Activation = "tanh",
+    candidate_activation: Activation = "tanh",
+    proj_activation: Activation = "tanh",
+    cell_clip: Bound | None = None,
+    proj_clip: Bound | None = None,
+) -> Plan:
+    """`dynamic_lstm` whose result, and the h of its next step, is a projection of its h':
+
+        projection = proj_activation(h' @ proj_weight)
+
+    `cell_clip` bounds the size of c' before anything reads it, and `proj_clip` that of the
+    projection. PyTorch's `LSTM(proj_size=)` has no peepholes and an `identity` projection.
+    """
+    level, (width, state_width) = x.levels[0], proj_weight.shape
+    form = "as proj_weight is [H, P]"
+    expect_shape(weight, "weight", (state_width, 4 * width), f"[P, 4H], {form}")
+    expect_shape(x, "x", (x.shape[0], 4 * width), f"4H wide, {form}")
+    _expect_lstm_settings(bias, width, use_peepholes, h_0, c_0)
+    expect_shape(h_0, "h_0", (level.count, state_width), "a row of P for each sequence of x")
+    expect_shape(c_0, "c_0", (level.count, width), "a row of H for each sequence of x")
+
+    def run(on: Backend, want_cells: bool = True) -> tuple[Array, Array | None]:
+        activations = gate_activation, cell_activation, candidate_activation
+        cell = LSTMCell(on.pack(weight), bias.data, use_peepholes, *activations, cell_clip or 0.0)
+        projection = Projection(on.pack(proj_weight), proj_activation, proj_clip or 0.0)
+        initial = data_of(h_0), data_of(c_0)
+        return on.lstm(x.data, level, cell, *initial, is_reverse, want_cells, projection)
+
+    return Plan(
+        tuple(Tensor(x.dtype, (x.shape[0], each), x.levels) for each in (state_width, width)),
+        run,
+        apart=True,
+        run_first=lambda on: run(on, want_cells=False)[0],
+        prepare=lambda on: (on.pack(weight), on.pack(proj_weight)),
+        work=lambda: x.shape[0] * (5 * width * state_width + _STEP_WORK),
     )
 
 
@@ -188,14 +176,14 @@ def dynamic_gru(
     `is_reverse` are as for `dynamic_lstm`.
     """
     level, width = x.levels[0], weight.shape[0]
-    _expect_gates(x, weight, 3)
+    expect_gates(x, weight, 3)
     expect_shape(bias, "bias", (1, 3 * width), "[1, 3H]")
     expect_shape(h_0, "h_0", (level.count, width), "a row of H for each sequence of x")
     expect_shape(recurrent_bias, "recurrent_bias", (1, width), "[1, H]")
 
     def run(on: Backend) -> Array:
         cell = GRUCell(
-            *_pack_gru(on, weight),
+            *pack_gru(on, weight),
             data_of(bias),
             origin_mode,
             reset_after,
@@ -209,66 +197,61 @@ def dynamic_gru(
         Tensor(x.dtype, (x.shape[0], width), x.levels),
         run,
         apart=True,
-        prepare=lambda on: _pack_gru(on, weight),
+        prepare=lambda on: pack_gru(on, weight),
         work=lambda: x.shape[0] * (3 * width * width + _STEP_WORK),
     )
 
 
 @op(
     Example(
-        ([[1.380797]], [[1.0]], [[0.5, 0.5, 0.7615942]]),
-        x=[[0.0, 0.0, 1.0]],
-        hidden_prev=[[2.0]],
-        weight=[[0.0] * 3],
+        ragged([[1.0], [2.5]], [[0.0]]),
+        x=ragged([[1.0], [2.0]], [[-3.0]]),
+        weight=[[0.5]],
+        activation="relu",
     ),
-    outputs=("hidden", "reset_hidden_prev", "gate"),
+    outputs=("hidden",),
+    tapeable=True,
 )
-def gru_unit(
-    x: Annotated[Floats, "[B, 3H]"],
-    hidden_prev: Annotated[Floats, "[B, H]"],
-    weight: Annotated[Weight, "[H, 3H]"],
-    bias: Annotated[Weight, "[1, 3H]"] | None = None,
+def dynamic_rnn(
+    x: Annotated[Floats, "[T, H]{1}"],
+    weight: Annotated[Weight, "[H, H]"],
+    bias: Annotated[Weight, "[1, H]"] | None = None,
+    h_0: Annotated[Floats, "[N, H]"] | None = None,
     *,
-    activation: Activation = "tanh",
-    gate_activation: Activation = "sigmoid",
-    origin_mode: bool = False,
+    is_reverse: bool = False,
+    activation: Literal["tanh", "relu"] = "tanh",
 ) -> Plan:
-    """One step of `dynamic_gru`. Also gives `r * h`, and u, r and c side by side as `gate`."""
-    batch, width = x.shape[0], weight.shape[0]
-    _expect_gates(x, weight, 3)
-    expect_shape(hidden_prev, "hidden_prev", (batch, width), "a row of H for each row of x")
-    shared_levels(x=x, hidden_prev=hidden_prev)
-    expect_shape(bias, "bias", (1, 3 * width), "[1, 3H]")
+    """A plain RNN over each sequence of an `x` that is projected already. From the state h:
 
-    def run(on: Backend) -> tuple[Array, Array, Array]:
-        cell = GRUCell(
-            *_pack_gru(on, weight),
-            data_of(bias),
-            origin_mode,
-            False,
-            None,
-            gate_activation,
-            activation,
-        )
-        return on.gru_step(x.data, hidden_prev.data, cell)
+        h' = activation(x[t] + h @ weight + bias)
 
-    state = Tensor(x.dtype, (batch, width))
+    `h_0` and `is_reverse` are as for `dynamic_lstm`.
+    """
+    level, width = x.levels[0], weight.shape[0]
+    expect_shape(weight, "weight", (width, width), "[H, H]")
+    expect_shape(x, "x", (x.shape[0], width), "H wide, as weight has H rows")
+    expect_shape(bias, "bias", (1, width), "[1, H]")
+    expect_shape(h_0, "h_0", (level.count, width), "a row of H for each sequence of x")
+
+    def run(on: Backend) -> Array:
+        cell = RNNCell(on.pack(weight), data_of(bias), activation)
+        return on.rnn(x.data, level, cell, data_of(h_0), is_reverse)
+
     return Plan(
-        (state, state, Tensor(x.dtype, (batch, 3 * width))),
+        Tensor(x.dtype, (x.shape[0], width), x.levels),
         run,
         apart=True,
-        prepare=lambda on: _pack_gru(on, weight),
-        work=lambda: batch * 3 * width * width,
+        prepare=lambda on: on.pack(weight),
+        work=lambda: x.shape[0] * (width * width + _STEP_WORK),
     )
 
 
-def _expect_gates(x: Tensor, weight: Tensor, gates: int) -> None:
-    width = weight.shape[0]
-    expect_shape(weight, "weight", (width, gates * width), f"[H, {gates}H]")
-    expect_shape(x, "x", (x.shape[0], gates * width), f"{gates}H wide, as weight has H rows")
-
-
-def _pack_gru(on: Backend, weight: Tensor) -> tuple[Packed, Packed]:
-    width = weight.shape[0]
-    gates = on.pack(weight, 0, (width, 2 * width))
-    return gates, on.pack(weight, 2 * width * width, (width, width))
+def _expect_lstm_settings(
+    bias: Tensor, width: int, use_peepholes: bool, h_0: Tensor | None, c_0: Tensor | None
+) -> None:
+    blocks, form = (
+        (7, "[1, 7H] with peepholes") if use_peepholes else (4, "[1, 4H] without peepholes")
+    )
+    expect_shape(bias, "bias", (1, blocks * width), form)
+    if (h_0 is None) != (c_0 is None):
+        raise InputError("give both h_0 and c_0, or neither", f"inputs.{'c_0' if h_0 else 'h_0'}")

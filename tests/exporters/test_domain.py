@@ -132,7 +132,7 @@ def test_what_onnx_has_is_written_in_its_ops(op_name, mode):
     call = declared.bind_example(declared.examples[0])
     model = to_onnx(one_node_graph(op_name, call.inputs, call.attrs)[0], mode)
     family = declared.rule.__module__.rpartition(".")[2]
-    if op_name.startswith("sequence_") or family == "recurrent":
+    if op_name.startswith("sequence_") or family in ("cells", "recurrent"):
         assert not is_standard(declared)
     elif family in ("elementwise", "linear", "shapes"):
         assert is_standard(declared)

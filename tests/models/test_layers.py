@@ -164,7 +164,7 @@ def test_refuses_a_mistake_where_it_is_made(mistake, words):
         (Linear, STATE, "", "unknown tensor 'weight'"),
         (Linear, STATE, "lineer", "did you mean 'linear.weight'"),
         (Embedding, STATE, "linear", r"no use for the tensor\(s\) \['bias'\]"),
-        (LSTM, STATE, "projected", r"no use for the tensor\(s\) \['weight_hr_l0'\]"),
+        (GRU, STATE, "projected", r"no use for the tensor\(s\) \['weight_hr_l0'\]"),
         (Linear, {"weight": np.ones(3)}, "", "'weight' must be a matrix"),
         (GRU, dict(list(stored("gru.plain").items())[:3]), "", r"needs .*\['bias_hh_l0'\]"),
         (GRU, DATA / "torch" / "absent.safetensors", "", "no such file"),

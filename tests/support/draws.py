@@ -152,6 +152,15 @@ def dynamic_lstm(d):
     return recurrence(d, 4) | states | dict(bias=bias, use_peepholes=blocks == 7)
 
 
+def dynamic_lstmp(d):
+    size = d.one_of(0, 1, 2, 2, 5, 70)
+    call = dynamic_lstm(d) | dict(h_0=None, weight=d.weight(size, 4 * d.width))
+    if "c_0" in call:
+        call["h_0"] = d.weight(d.count, size)
+    clips = dict(cell_clip=d.maybe(0.5), proj_clip=d.maybe(0.05))
+    return call | clips | dict(proj_weight=d.weight(d.width, size))
+
+
 def sliding(d):
     size = d.upto(4) + 1
     sides = [d.upto(size - 1), d.upto(size - 1)]
@@ -245,7 +254,8 @@ def rotary(d):
 def crf_decoding(d):
     x = d.ragged(d.width, lengths=d.lengths(d.one_of(1, 5, 60)))
     label = d.maybe(d.dense(x.shape[0], 1, dtype=d.int))
-    return dict(x=x, transition=d.dense(d.width + 2, d.width), label=label)
+    transition = d.dense(d.width + 2, d.width)
+    return dict(x=x, transition=transition, label=label, return_score=d.maybe(True))
 
 
 def cuts(d):
@@ -343,6 +353,13 @@ CALLS = {
         bias=d.maybe(d.weight(1, 3 * d.width)),
     ),
     "dynamic_lstm": dynamic_lstm,
+    "dynamic_lstmp": dynamic_lstmp,
+    "dynamic_rnn": lambda d: dict(
+        x=d.ragged(d.width),
+        weight=d.weight(d.width, d.width),
+        bias=d.maybe(d.weight(1, d.width)),
+        h_0=d.maybe(d.weight(d.count, d.width)),
+    ),
     "dynamic_gru": lambda d: dict(
         recurrence(d, 3),
         bias=d.maybe(d.weight(1, 3 * d.width)),

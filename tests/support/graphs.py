@@ -58,6 +58,10 @@ EXTRAS = {
     "lstm_unit": lambda d, x: dict(weight=matrix(d, x.shape[-1] + 2, 8)),
     "lstm_gates": lambda d, x: dict(x=recurrence(d, x, 4, 4)["x"]),
     "dynamic_lstm": lambda d, x: dict(recurrence(d, x, 4, 7), use_peepholes=True),
+    "dynamic_lstmp": lambda d, x: dict(
+        recurrence(d, x, 4, 7), proj_weight=matrix(d, 2, 2), use_peepholes=True
+    ),
+    "dynamic_rnn": lambda d, x: recurrence(d, x, 1, 1),
     "dynamic_gru gru_unit": lambda d, x: recurrence(d, x, 3, 3),
     "avg_pool1d max_pool1d": lambda d, x: dict(kernel_size=2, padding=0),
     "paddle_pool1d": lambda d, x: dict(kernel_size=2, stride=1, padding=[0, 1]),

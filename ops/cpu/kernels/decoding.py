@@ -19,6 +19,7 @@ def viterbi(
     transition: Numbers,
     predecessors: Int32s,
     path: Int64s,
+    totals: Numbers,
     scratch: Numbers,
     part: Part,
 ) -> None:
@@ -28,6 +29,7 @@ def viterbi(
     for sequence in range(part.start, part.stop):
         start, stop = offsets[sequence], offsets[sequence + 1]
         if start == stop:
+            totals[sequence] = 0
             continue
         for tag in range(tags):
             scores[tag] = transition[tag] + emissions[start * tags + tag]
@@ -49,7 +51,7 @@ def viterbi(
             score = scores[tag] + transition[tags + tag]
             if best_score == best_score and not score <= best_score:  # as `beats` has it
                 last, best_score = tag, score
-        path[stop - 1] = last
+        path[stop - 1], totals[sequence] = last, best_score
         for row in range(stop - 1, start, -1):
             path[row - 1] = predecessors[row * tags + path[row]]
 
@@ -84,18 +86,19 @@ def edit_distance(
 
 
 class DecodingLauncher(Launcher):
-    def viterbi(self, emissions: Array, level: Level, transition: Array) -> Array:
+    def viterbi(self, emissions: Array, level: Level, transition: Array) -> tuple[Array, Array]:
         count, tags = emissions.shape
         path, predecessors = self.allocate((count, 1), INT64), self.allocate((count, tags), INT32)
+        totals = self.allocate((level.count,), emissions.dtype)
         self.launch(
             viterbi,
             emissions.dtype,
             level,
             work=count * (8 * tags * tags + 500),
-            args=(emissions, tags, level.offsets, transition, predecessors, path),
+            args=(emissions, tags, level.offsets, transition, predecessors, path, totals),
             scratch=2 * (tags + REGISTER_BYTES),
         )
-        return path
+        return path, totals
 
     def edit_distance(self, x: Array, x_level: Level, y: Array, y_level: Level) -> Array:
         distances, costs = self.allocate((x_level.count,), INT64), self.allocate(y.shape, INT64)

@@ -1,103 +1,35 @@
-"""LSTMs and GRUs over ragged batches.
-
-Sequences are put in `order`, longest first, and a group of them takes each step together. Those
-that have not ended are always the first of their group, so no step computes a row of padding.
-"""
+"""LSTMs, GRUs and plain RNNs over ragged batches."""
 
 from ...arrays import Array
 from ...dtypes import INT64
 from ...lod import Level
-from ...primitives import ACTIVATION_CODES, GRUCell, LSTMCell
-from ..jit.kernel import inlined, kernel, routine
-from ..jit.memory import lanes, load, prefetch, store
+from ...primitives import ACTIVATION_CODES, GRUCell, LSTMCell, Projection, RNNCell
+from ..jit.kernel import inlined, kernel
+from ..jit.memory import lanes, load, store
 from ..jit.parameters import Int64s, Numbers, Part, Vec, Weights
-from ..jit.vectors import multiply_add
+from ..jit.vectors import at_least, at_most, multiply_add
 from .activations import ABREAST, ACTIVATION_WORK, activated, sigmoid, tanh
-from .product import Rows, factors_for, multiply, packed, part_of
-from .rows import copy_or_clear
+from .product import Rows, factors_for, multiply, packed
+from .stepping import (
+    gate_sum,
+    length_of,
+    load_input,
+    multiply_states,
+    row_at,
+    sort_longest_first,
+    start_states,
+    still_running,
+)
 from .weights import WeightLauncher, rows_within
 
 # Rows of workspace, each as wide as the state, that one sequence of a group takes.
-LSTM_SCRATCH, GRU_SCRATCH = 6, 5
+LSTM_SCRATCH, GRU_SCRATCH, RNN_SCRATCH = 6, 5, 2
 _GROUP_BYTES = 96 * 1024
 
 
 @inlined
-def _length(offsets: Int64s, sequence: int) -> int:
-    return offsets[sequence + 1] - offsets[sequence]
-
-
-@inlined
-def _sift_down(offsets: Int64s, heap: Int64s, place: int, size: int) -> None:
-    """Mend a heap with the shortest sequence on top, in which only `place` may be out of order."""
-    while 2 * place + 1 < size:
-        child = 2 * place + 1
-        if child + 1 < size and _length(offsets, heap[child + 1]) < _length(offsets, heap[child]):
-            child += 1
-        if _length(offsets, heap[place]) <= _length(offsets, heap[child]):
-            return
-        heap[place], heap[child], place = heap[child], heap[place], child
-
-
-@routine
-def _sort_longest_first(offsets: Int64s, start: int, stop: int, order: Int64s) -> None:
-    heap, count = order + start, stop - start
-    for place in range(count - 1, -1, -1):
-        heap[place] = start + place
-        _sift_down(offsets, heap, place, count)
-    for size in range(count - 1, 0, -1):
-        heap[0], heap[size] = heap[size], heap[0]
-        _sift_down(offsets, heap, 0, size)
-
-
-@inlined
-def _still_running(offsets: Int64s, members: Int64s, live: int, step: int) -> int:
-    while _length(offsets, members[live - 1]) <= step:
-        live -= 1
-    return live
-
-
-@inlined
-def _row(offsets: Int64s, sequence: int, step: int, reverse: bool) -> int:
-    return offsets[sequence + 1] - 1 - step if reverse else offsets[sequence] + step
-
-
-@inlined
-def _start_states(initial: Numbers, members: Int64s, live: int, width: int, out: Numbers) -> None:
-    for member in range(live):
-        copy_or_clear(initial, members[member] * width, width, out + member * width)
-
-
-@inlined
-def _multiply_states(
-    states: Numbers,
-    live: int,
-    width: int,
-    weight: Weights,
-    bias: Numbers,
-    out: Rows,
-    step: int,
-    h_0: Numbers,
-    scratch: Numbers,
-) -> None:
-    panels = packed(weight, width, out.pitch)
-    if step == 0 and not h_0:  # a product with no depth is its bias, as is one of zeros
-        panels = part_of(panels, 0, 0, out.pitch)
-    factors = factors_for(states, live, width, weight, scratch)
-    multiply(factors, live, panels, bias, out, False, step % 2 == 1)
-
-
-@inlined
-def _input(x: Numbers, to_next_step: int, count: int) -> Vec:
-    """A piece of this step's input. A group reads from too many places for the CPU to foresee."""
-    prefetch(x + to_next_step, ABREAST)
-    return load(x, ABREAST, count)
-
-
-@inlined
-def _gate(given: Numbers, summed: Numbers, block: int, to_next_step: int, count: int) -> Vec:
-    """What goes into a gate's activation: the input's share plus the state's."""
-    return _input(given + block, to_next_step, count) + load(summed + block, ABREAST, count)
+def _clipped(x: Vec, bound: float) -> Vec:
+    return at_most(at_least(x, -bound), bound) if bound else x
 
 
 @kernel
@@ -140,6 +72,13 @@ def lstm(
     gate_activation: int,
     cell_activation: int,
     candidate_activation: int,
+    cell_clip: float,
+    is_projected: bool,
+    state_width: int,
+    proj_weight: Weights,
+    proj_activation: int,
+    proj_clip: float,
+    no_bias: Numbers,
     h_0: Numbers,
     c_0: Numbers,
     hidden_out: Numbers,
@@ -147,27 +86,31 @@ def lstm(
     scratch: Numbers,
     part: Part,
 ) -> None:
+    """`states` are what the next step multiplies: `hiddens`, or their projections."""
     hiddens, cells, sums = scratch, scratch + group * width, scratch + 2 * group * width
     spare, to_next_step = scratch + LSTM_SCRATCH * group * width, (-4 if reverse else 4) * width
-    _sort_longest_first(offsets, part.start, part.stop, order)
+    states = hiddens
+    if is_projected:
+        states, spare = spare, spare + group * state_width
+    sort_longest_first(offsets, part.start, part.stop, order)
     for leader in range(part.start, part.stop, group):
         members, live = order + leader, min(group, part.stop - leader)
-        _start_states(h_0, members, live, width, hiddens)
-        _start_states(c_0, members, live, width, cells)
-        for step in range(_length(offsets, members[0])):
-            live = _still_running(offsets, members, live, step)
+        start_states(h_0, members, live, state_width, states)
+        start_states(c_0, members, live, width, cells)
+        for step in range(length_of(offsets, members[0])):
+            live = still_running(offsets, members, live, step)
             gates = Rows(sums, 4 * width)
-            _multiply_states(hiddens, live, width, weight, bias, gates, step, h_0, spare)
+            multiply_states(states, live, state_width, weight, bias, gates, step, h_0, spare)
 
             for member in range(live):
-                row = _row(offsets, members[member], step, reverse)
+                row = row_at(offsets, members[member], step, reverse)
                 for column in range(0, width, ABREAST * lanes(x)):
                     left, at = width - column, member * width + column
                     given, summed = x + (4 * row * width + column), sums + (4 * at - 3 * column)
-                    candidate = _gate(given, summed, 0, to_next_step, left)
-                    admit = _gate(given, summed, width, to_next_step, left)
-                    keep = _gate(given, summed, 2 * width, to_next_step, left)
-                    show = _gate(given, summed, 3 * width, to_next_step, left)
+                    candidate = gate_sum(given, summed, 0, to_next_step, left)
+                    admit = gate_sum(given, summed, width, to_next_step, left)
+                    keep = gate_sum(given, summed, 2 * width, to_next_step, left)
+                    show = gate_sum(given, summed, 3 * width, to_next_step, left)
                     cell, peepholes = load(cells + at, ABREAST, left), bias + (4 * width + column)
                     if use_peepholes:
                         admit = multiply_add(load(peepholes, ABREAST, left), cell, admit)
@@ -175,14 +118,30 @@ def lstm(
                     candidate = activated(candidate, candidate_activation)
                     admitted = candidate * activated(admit, gate_activation)
                     cell = multiply_add(cell, activated(keep, gate_activation), admitted)
+                    cell = _clipped(cell, cell_clip)
                     if use_peepholes:
                         show = multiply_add(load(peepholes + 2 * width, ABREAST, left), cell, show)
                     hidden = activated(show, gate_activation) * activated(cell, cell_activation)
                     store(cells + at, cell, left)
                     store(hiddens + at, hidden, left)
-                    store(hidden_out + (row * width + column), hidden, left)
+                    if not is_projected:
+                        store(hidden_out + (row * width + column), hidden, left)
                     if cell_out:
                         store(cell_out + (row * width + column), cell, left)
+            if not is_projected:
+                continue
+
+            factors = factors_for(hiddens, live, width, proj_weight, spare)
+            panels = packed(proj_weight, width, state_width)
+            multiply(factors, live, panels, no_bias, Rows(states, state_width), False, False)
+            for member in range(live):
+                row = row_at(offsets, members[member], step, reverse)
+                for column in range(0, state_width, ABREAST * lanes(x)):
+                    left, state = state_width - column, states + (member * state_width + column)
+                    projected = activated(load(state, ABREAST, left), proj_activation)
+                    projected = _clipped(projected, proj_clip)
+                    store(state, projected, left)
+                    store(hidden_out + (row * state_width + column), projected, left)
 
 
 @kernel
@@ -209,41 +168,43 @@ def gru(
     hiddens, resets = scratch, scratch + group * width
     recalled, sums = scratch + 2 * group * width, scratch + 3 * group * width
     spare, to_next_step = scratch + GRU_SCRATCH * group * width, (-3 if reverse else 3) * width
-    _sort_longest_first(offsets, part.start, part.stop, order)
+    sort_longest_first(offsets, part.start, part.stop, order)
     for leader in range(part.start, part.stop, group):
         members, live = order + leader, min(group, part.stop - leader)
-        _start_states(h_0, members, live, width, hiddens)
-        for step in range(_length(offsets, members[0])):
-            live = _still_running(offsets, members, live, step)
+        start_states(h_0, members, live, width, hiddens)
+        for step in range(length_of(offsets, members[0])):
+            live = still_running(offsets, members, live, step)
             gates = Rows(sums, 2 * width)
-            _multiply_states(hiddens, live, width, gate_weight, bias, gates, step, h_0, spare)
+            multiply_states(hiddens, live, width, gate_weight, bias, gates, step, h_0, spare)
 
             for member in range(live):
-                row = _row(offsets, members[member], step, reverse)
+                row = row_at(offsets, members[member], step, reverse)
                 for column in range(0, width, ABREAST * lanes(x)):
                     left, at = width - column, member * width + column
                     given, summed = x + (3 * row * width + column), sums + (2 * at - column)
-                    reset = _gate(given, summed, width, to_next_step, left)
+                    reset = gate_sum(given, summed, width, to_next_step, left)
                     reset = activated(reset, gate_activation)
                     if not reset_after:
                         reset *= load(hiddens + at, ABREAST, left)
                     store(resets + at, reset, left)
 
             states, target = hiddens if reset_after else resets, Rows(recalled, width)
-            _multiply_states(
+            multiply_states(
                 states, live, width, candidate_weight, recurrent_bias, target, step, h_0, spare
             )
 
             for member in range(live):
-                row = _row(offsets, members[member], step, reverse)
+                row = row_at(offsets, members[member], step, reverse)
                 for column in range(0, width, ABREAST * lanes(x)):
                     left, at = width - column, member * width + column
                     given, summed = x + (3 * row * width + column), sums + (2 * at - column)
-                    update = activated(_gate(given, summed, 0, to_next_step, left), gate_activation)
+                    update = activated(
+                        gate_sum(given, summed, 0, to_next_step, left), gate_activation
+                    )
                     candidate = load(recalled + at, ABREAST, left)
                     if reset_after:
                         candidate *= load(resets + at, ABREAST, left)
-                    candidate += _input(given + 2 * width, to_next_step, left)
+                    candidate += load_input(given + 2 * width, to_next_step, left)
                     if bias:
                         candidate += load(bias + (2 * width + column), ABREAST, left)
                     candidate = activated(candidate, candidate_activation)
@@ -251,6 +212,43 @@ def gru(
                     gated, rest = (hidden, candidate) if origin_mode else (candidate, hidden)
                     hidden = multiply_add(update, gated, (1.0 - update) * rest)
                     store(hiddens + at, hidden, left)
+                    store(out + (row * width + column), hidden, left)
+
+
+@kernel
+def rnn(
+    x: Numbers,
+    width: int,
+    offsets: Int64s,
+    order: Int64s,
+    group: int,
+    reverse: bool,
+    weight: Weights,
+    bias: Numbers,
+    activation: int,
+    h_0: Numbers,
+    out: Numbers,
+    scratch: Numbers,
+    part: Part,
+) -> None:
+    hiddens, sums = scratch, Rows(scratch + group * width, width)
+    spare, to_next_step = scratch + RNN_SCRATCH * group * width, -width if reverse else width
+    sort_longest_first(offsets, part.start, part.stop, order)
+    for leader in range(part.start, part.stop, group):
+        members, live = order + leader, min(group, part.stop - leader)
+        start_states(h_0, members, live, width, hiddens)
+        for step in range(length_of(offsets, members[0])):
+            live = still_running(offsets, members, live, step)
+            multiply_states(hiddens, live, width, weight, bias, sums, step, h_0, spare)
+
+            for member in range(live):
+                row = row_at(offsets, members[member], step, reverse)
+                given, summed = x + row * width, sums.first + member * width
+                for column in range(0, width, ABREAST * lanes(x)):
+                    left = width - column
+                    total = gate_sum(given, summed, column, to_next_step, left)
+                    hidden = activated(total, activation)
+                    store(hiddens + (member * width + column), hidden, left)
                     store(out + (row * width + column), hidden, left)
 
 
@@ -276,16 +274,22 @@ class RecurrentLauncher(WeightLauncher):
         c_0: Array | None,
         reverse: bool,
         want_cells: bool,
+        projection: Projection | None = None,
     ) -> tuple[Array, Array | None]:
-        width, code = cell.weight.depth, ACTIVATION_CODES
-        hiddens = self.allocate((level.total, width), x.dtype)
-        cells = self.allocate(hiddens.shape, x.dtype) if want_cells else None
+        width, state_width, code = cell.weight.columns // 4, cell.weight.depth, ACTIVATION_CODES
+        hiddens = self.allocate((level.total, state_width), x.dtype)
+        cells = self.allocate((level.total, width), x.dtype) if want_cells else None
         order, group = self._schedule(x, level, width)
+        scratch = LSTM_SCRATCH * width * group + cell.weight.scratch_size(group)
+        panels, activation, clip = None, 0, 0.0
+        if projection:
+            panels, clip = self._panels(projection.weight), projection.clip
+            activation, scratch = code[projection.activation], scratch + state_width * group
         self.launch(
             lstm,
             cell.weight.dtype,
             level,
-            work=x.size * (width + ACTIVATION_WORK),
+            work=x.size * (state_width + ACTIVATION_WORK),
             args=(
                 x,
                 width,
@@ -299,12 +303,19 @@ class RecurrentLauncher(WeightLauncher):
                 code[cell.gate_activation],
                 code[cell.cell_activation],
                 code[cell.candidate_activation],
+                cell.cell_clip,
+                projection is not None,
+                state_width,
+                panels,
+                activation,
+                clip,
+                None,
                 h_0,
                 c_0,
                 hiddens,
                 cells,
             ),
-            scratch=LSTM_SCRATCH * width * group + cell.weight.scratch_size(group),
+            scratch=scratch,
         )
         return hiddens, cells
 
@@ -336,6 +347,21 @@ class RecurrentLauncher(WeightLauncher):
                 hiddens,
             ),
             scratch=GRU_SCRATCH * width * group + cell.gate_weight.scratch_size(group),
+        )
+        return hiddens
+
+    def rnn(self, x: Array, level: Level, cell: RNNCell, h_0: Array | None, reverse: bool) -> Array:
+        width = cell.weight.depth
+        hiddens = self.allocate((level.total, width), x.dtype)
+        order, group = self._schedule(x, level, width)
+        weights = self._panels(cell.weight), cell.bias, ACTIVATION_CODES[cell.activation]
+        self.launch(
+            rnn,
+            cell.weight.dtype,
+            level,
+            work=x.size * (width + ACTIVATION_WORK),
+            args=(x, width, level.offsets, order, group, reverse, *weights, h_0, hiddens),
+            scratch=RNN_SCRATCH * width * group + cell.weight.scratch_size(group),
         )
         return hiddens
 

@@ -6,8 +6,9 @@
 // The fields of primitives.LSTMCell and GRUCell after their weights, in their order.
 #define LSTM_PARAMETERS                                                                  \
     const Real *bias, Index use_peepholes, Index gate_activation, Index cell_activation, \
-        Index candidate_activation
-#define LSTM_ARGUMENTS bias, use_peepholes, gate_activation, cell_activation, candidate_activation
+        Index candidate_activation, double cell_clip
+#define LSTM_ARGUMENTS \
+    bias, use_peepholes, gate_activation, cell_activation, candidate_activation, cell_clip
 #define GRU_PARAMETERS                                                                  \
     const Real *bias, Index origin_mode, Index reset_after, const Real *recurrent_bias, \
         Index gate_activation, Index candidate_activation
@@ -25,18 +26,25 @@ INLINE Pack<Real, N> load_gates(const Real* matrix, Index row, Index width, Inde
     return gates;
 }
 
+// A bound of 0 is none. NaN stays.
+INLINE Real clipped(Real x, Real bound) {
+    return bound == 0 ? x : x > bound ? bound : x < -bound ? -bound : x;
+}
+
 struct LSTMUnit {
     Pack<Real, 4> biases;  // candidate, input, forget, output
     Real input_peephole = 0, forget_peephole = 0, output_peephole = 0;
     bool peeps;
     int on_gates, on_cell, on_candidate;
+    Real bound;
 
     INLINE LSTMUnit(Index width, Index unit, LSTM_PARAMETERS)
         : biases(load_gates<4>(bias, 0, width, unit)),
           peeps(use_peepholes),
           on_gates(int(gate_activation)),
           on_cell(int(cell_activation)),
-          on_candidate(int(candidate_activation)) {
+          on_candidate(int(candidate_activation)),
+          bound(Real(cell_clip)) {
         if (peeps) {
             input_peephole = bias[4 * width + unit];
             forget_peephole = bias[5 * width + unit];
@@ -52,6 +60,7 @@ struct LSTMUnit {
         };
         cell = activated(sum(0), on_candidate) * open(1, input_peephole) +
                cell * open(2, forget_peephole);
+        cell = clipped(cell, bound);
         return open(3, output_peephole) * activated(cell, on_cell);
     }
 };

@@ -12,7 +12,7 @@ INLINE Max best_tag(const Real* scores, const Real* bonus, Index stride, int tag
 // A block keeps two rows of scores: in shared memory, or in its part of `spill` if there is one.
 KERNEL viterbi(const Real* __restrict__ emissions, const Index* __restrict__ offsets, Index count,
                const Real* __restrict__ transition, Index tags, Real* spill, int* predecessors,
-               Index* path) {
+               Index* path, Real* totals) {
     Real* scores = spill ? spill + 2 * tags * blockIdx.x : static_cast<Real*>(shared_memory());
     const Real *first = transition, *last = transition + tags, *steps = transition + 2 * tags;
     for (Index sequence = blockIdx.x; sequence < count; sequence += gridDim.x) {
@@ -28,8 +28,11 @@ KERNEL viterbi(const Real* __restrict__ emissions, const Index* __restrict__ off
             }
             __syncthreads();
         }
-        if (threadIdx.x == 0 && stop > start) {
-            int tag = best_tag(scores + (~stop & 1) * tags, last, 1, tags).extra();
+        if (threadIdx.x == 0) {
+            const Max end =
+                stop > start ? best_tag(scores + (~stop & 1) * tags, last, 1, tags) : Max::of(0, 0);
+            totals[sequence] = end.best;
+            int tag = end.extra();
             for (Index row = stop - 1; row >= start; --row) {
                 path[row] = tag;
                 tag = predecessors[row * tags + tag];

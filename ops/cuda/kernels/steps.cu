@@ -23,7 +23,7 @@ KERNEL lstm_gates(const Real* __restrict__ x, const Real* __restrict__ cell_prev
     hidden[at] = sigmoid(gates.at[2]) * tanh(state);
 }
 
-// Advances the states h and c in place, and records them in `hiddens` and `cells` (may be null).
+// Advances the states h and c in place, and records them in `hiddens` and `cells`, if not null.
 KERNEL lstm_step(STEP_PARAMETERS, const Real* product, LSTM_PARAMETERS, Real* h, Real* c,
                  Real* hiddens, Real* cells) {
     const Tile tile(width);
@@ -34,9 +34,21 @@ KERNEL lstm_step(STEP_PARAMETERS, const Real* product, LSTM_PARAMETERS, Real* h,
     const Real hidden = LSTMUnit(width, unit, LSTM_ARGUMENTS)
                             .step(load_gates<4>(x, row, width, unit),
                                   load_gates<4>(product, rank, width, unit), cell);
-    h[at] = hiddens[row * width + unit] = hidden;
+    h[at] = hidden;
     c[at] = cell;
+    if (hiddens) hiddens[row * width + unit] = hidden;
     if (cells) cells[row * width + unit] = cell;
+}
+
+// A plain RNN's new state, which goes to h and to `hiddens`. With a null x, an LSTM's projection.
+KERNEL rnn_step(STEP_PARAMETERS, const Real* product, const Real* bias, Index activation,
+                double clip, Real* h, Real* hiddens) {
+    const Tile tile(width);
+    const Index rank = tile.row(), unit = tile.column;
+    if (unit >= width || rank >= live) return;
+    const Index to = ROW_OF_X(rank) * width + unit, at = rank * width + unit;
+    const Real sum = (x ? x[to] : 0) + (product[at] + (bias ? bias[unit] : 0));
+    h[at] = hiddens[to] = clipped(activated(sum, int(activation)), Real(clip));
 }
 
 // From product = h @ gate_weight: the first two column blocks of `gates`, and reset * h.
