@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from ..ops.dtypes import FLOAT64, INT64
+from ..ops.dtypes import FLOAT64, INT32, INT64
 from ..ops.lod import Resizing
 from .primitives import integer_sum
 from .values import Value
@@ -118,6 +118,14 @@ class Level:
             lambda: maxima,
             lambda: onnx.Where(self.sum(onnx.IsNaN(x).cast(x.dtype)) > 0, np.nan, maxima),
         )
+
+    def first_maximum(self, x: Value) -> Value:
+        """The row of each sequence's first maximum or first NaN, as int32; -1 if it is empty."""
+        onnx = x.onnx
+        winning = x.equals(self.spread(self.max(x))) | onnx.IsNaN(x)
+        total = self.total.cast(INT32)
+        rows_to_go = onnx.Where(winning, total - self.items.cast(INT32).column, 0)
+        return onnx.Where((self.lengths > 0).column, total - onnx.Max(self.max(rows_to_go), 0), -1)
 
     def _runs(self, x: Value, neutral: float) -> tuple[Value, Value]:
         """`x` cut into runs `[R, length, D]` within a sequence, and their owners `[R, 1]`.

@@ -5,6 +5,7 @@ An input is annotated with what it holds and, optionally, its form:
     x: Annotated[Floats, "[T, D]{1}"]       rank 2, with exactly one LoD level
     x: Annotated[Values, "[T, ...]{1,2}"]   rank 1 or more, with one or two levels
     ids: Annotated[Integers, "[T, 1]"]      one column, or `[T]`; a LoD is allowed but not needed
+    x: Annotated[Floats, "[B, C, L] or [T, C]"]   either rank; the rule checks the rest
     bias: Weight | None = None              optional
     x: list[Floats]                         any number of tensors
 """
@@ -94,10 +95,9 @@ class InputSlot:
             raise TypeError(
                 f'annotate input {name} like Floats or Annotated[Floats, "[T, D]{{1}}"]'
             )
-        axes = match["axes"].split(", ")
-        ranks = (
-            range(len(axes) - 1, MAX_RANK + 1) if "..." in axes else range(len(axes), len(axes) + 1)
-        )
+        axes, *other_axes = (each.split(", ") for each in match["axes"].split("] or ["))
+        least = min(map(len, (axes, *other_axes)))
+        ranks = range(least - 1, MAX_RANK + 1) if "..." in axes else range(least, len(axes) + 1)
         fixed = tuple((axis, int(size)) for axis, size in enumerate(axes) if size.isdigit())
         levels = tuple(map(int, match["levels"].split(","))) if match["levels"] else ()
         has_one_number_a_row = axes[1:] in ([], ["1"]) and len(ranks) == 1
@@ -120,7 +120,8 @@ class InputSlot:
             )
             raise self._error(f"needs {wanted} LoD level(s), but {got}", ".lod")
         if len(shape) not in self.ranks:
-            rank = f"{self.ranks[0]}{' or more' if len(self.ranks) > 1 else ''}"
+            first, *more = self.ranks
+            rank = f"{first} or more" if len(more) > 1 else " or ".join(map(str, self.ranks))
             problem = f"must be {self._axes}, of rank {rank}; got shape {show(shape)}"
             raise self._error(problem + empty_hint(tensor))
         for axis, size in self.fixed_sizes:

@@ -24,6 +24,10 @@ class Resizing(NamedTuple):
     stride: int = 1
     most: int = 2**62
 
+    @classmethod
+    def to(cls, length: int) -> "Resizing":
+        return cls(shift=length, most=length)
+
 
 class Level:
     """One level of a LoD: sequence `i` is items `offsets[i]` up to `offsets[i + 1]`.

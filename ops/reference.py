@@ -12,7 +12,6 @@ from .arrays import Array
 from .dtypes import INT32, INT64, DType
 from .lod import Level
 from .primitives import (
-    Activation,
     Arithmetic,
     Attention,
     ChannelTerms,
@@ -29,6 +28,7 @@ from .primitives import (
     Windows,
 )
 from .sizes import Shape
+from .sliding import Sliding
 
 _ROWS_AT_ONCE = 128  # so that memory follows the rows, not the square of a length
 _GATHERED_AT_ONCE = 2**22  # numbers, of the windows over images
@@ -124,7 +124,7 @@ class NumpyPrimitives:
         return self.segment_reduce(x, level, "max", empty), index
 
     def segment_softmax(self, x: Array, level: Level) -> Array:
-        """Softmax within each sequence; `x` has one number a row."""
+        """Softmax within each sequence, for each column by itself."""
         out = np.empty_like(x)
         for _, rows in _filled(level):
             out[rows] = self.softmax(x[rows], axis=0)
@@ -162,34 +162,80 @@ class NumpyPrimitives:
             index[:, j] = start + x[:, start:stop].argmax(axis=1)
         return self.window_reduce(x, windows, "max"), index
 
+    def sliding_reduce(
+        self, x: Array, level: Level, windows: Level, sliding: Sliding, how: Reduction
+    ) -> Array:
+        """`window_reduce` of each sequence of the matrix `x`. `windows` says how many each has."""
+        out = np.empty((windows.total, x.shape[1]), x.dtype)
+        for rows, each, results in _lines(level, windows, sliding):
+            out[results] = self.window_reduce(x[None, rows], each, how)[0]
+        return out
+
+    def sliding_argmax(
+        self, x: Array, level: Level, windows: Level, sliding: Sliding
+    ) -> tuple[Array, Array]:
+        """`window_argmax` of each sequence."""
+        index = np.empty((windows.total, x.shape[1]), INT32)
+        for rows, each, results in _lines(level, windows, sliding):
+            index[results] = self.window_argmax(x[None, rows], each)[1][0]
+        return self.sliding_reduce(x, level, windows, sliding, "max"), index
+
+    def convolve(
+        self,
+        x: Array,
+        level: Level,
+        windows: Level,
+        sliding: Sliding,
+        groups: int,
+        weight: Packed,
+        bias: Array | None,
+        act: LayerActivation,
+    ) -> Array:
+        """`context_linear` for each group of columns of `x`, with its own of `weight`."""
+        if groups == 1:
+            return self.context_linear(x, level, windows, sliding, weight, bias, act)
+        inputs, outputs, results = x.shape[1] // groups, weight.shape[1] // groups, []
+        for group in range(groups):
+            rows = x[:, group * inputs : (group + 1) * inputs].copy()
+            columns = slice(group * outputs, (group + 1) * outputs)
+            layer = weight[:, columns].copy(), None if bias is None else bias[columns].copy(), act
+            results.append(self.context_linear(rows, level, windows, sliding, *layer))
+        return self.concatenate(results, 1)
+
     def context_linear(
         self,
         x: Array,
         level: Level,
-        first: int,
-        size: int,
+        windows: Level,
+        sliding: Sliding,
         weight: Packed,
         bias: Array | None,
-        act: Activation,
+        act: LayerActivation,
     ) -> Array:
-        """`linear` of rows `t + first` onwards, `size` of them side by side, for each row `t`."""
-        out = np.empty((len(x), weight.shape[1]), x.dtype)
-        starts, stops = (level.spread(each)[:, None] for each in (level.starts, level.stops))
-        for top in range(0, len(x), _ROWS_AT_ONCE):
-            block = slice(top, min(top + _ROWS_AT_ONCE, len(x)))
-            rows = np.add.outer(np.arange(block.start, block.stop), first + np.arange(size))
-            rows[(rows < starts[block]) | (rows >= stops[block])] = -1
+        """`linear` of each window's rows side by side, with zeros outside its sequence."""
+        out = np.empty((windows.total, weight.shape[1]), x.dtype)
+        for block, rows in _taps(level, windows, sliding):
             contexts = self.gather_rows(x, rows.reshape(-1)).reshape(len(rows), weight.shape[0])
             out[block] = self.linear(contexts, weight, bias, act)
         return out
 
-    def lookahead(self, x: Array, level: Level, weight: Array, act: Activation) -> Array:
-        """For each row `t`, the sum of `x[t + j] * weight[j]` over the rows of its sequence."""
-        out = np.zeros_like(x)
-        for j in range(min(len(weight), level.longest)):
-            ahead = neighbours(level, j)
-            out[ahead >= 0] += x[ahead[ahead >= 0]] * weight[j]
-        return self.activate(out, act)
+    def depthwise(
+        self,
+        x: Array,
+        level: Level,
+        windows: Level,
+        sliding: Sliding,
+        weight: Array,
+        bias: Array | None,
+        act: LayerActivation,
+    ) -> Array:
+        """For each window, the sum of `row * weight[tap]` over the taps inside its sequence."""
+        out = np.zeros((windows.total, x.shape[1]), x.dtype)
+        for block, rows in _taps(level, windows, sliding):
+            for tap in np.flatnonzero((rows >= 0).any(0)):
+                inside = rows[:, tap] >= 0
+                out[block][inside] += x[rows[inside, tap]] * weight[tap]
+        return self.activate(out if bias is None else out + bias, act)
 
     # Images
 
@@ -500,6 +546,25 @@ def _initial(given: Array | None, level: Level, states: Array) -> Array:
 
 def _clipped(x: Array, bound: float) -> Array:
     return x.clip(-bound, bound) if bound else x
+
+
+def _lines(
+    level: Level, windows: Level, sliding: Sliding
+) -> Iterator[tuple[slice, Windows, slice]]:
+    """For each sequence that has any windows: its rows, those, and the rows that they give."""
+    for sequence, results in _filled(windows):
+        start, stop = level.offsets[sequence : sequence + 2].tolist()
+        yield slice(start, stop), sliding.over(stop - start, results.stop - results.start), results
+
+
+def _taps(level: Level, windows: Level, sliding: Sliding) -> Iterator[tuple[slice, Array]]:
+    """Blocks of windows, with the row of each tap: -1 if that is outside the sequence."""
+    firsts = sliding.firsts(level, windows)
+    starts, stops = (windows.spread(each)[:, None] for each in (level.starts, level.stops))
+    for top in range(0, windows.total, _ROWS_AT_ONCE):
+        block = slice(top, top + _ROWS_AT_ONCE)
+        rows = np.add.outer(firsts[block], np.arange(sliding.size) * sliding.dilation)
+        yield block, np.where((rows >= starts[block]) & (rows < stops[block]), rows, -1)
 
 
 def _steps(level: Level, reverse: bool) -> Iterator[tuple[Array, Array]]:

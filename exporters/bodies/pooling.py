@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...ops.dtypes import FLOAT64, INT32, INT64
+from ...ops.dtypes import FLOAT64, INT64
 from ...ops.families.pooling import PoolType
 from ..builder import Builder
 from ..checks import expect_equal, expect_shape, sizes
@@ -22,7 +22,7 @@ def sequence_pool(
     out = level.max(rows) if pool_type == "max" else _weighed(level.sum(rows), level, pool_type)
     if pool_type == "max" or pad_value != 0 or np.signbit(pad_value):
         out = _padded(out, level, pad_value)
-    index = _first_maximum(rows, level) if pool_type == "max" else None
+    index = level.first_maximum(rows) if pool_type == "max" else None
     if x.ndim == 2:
         return out, index
     shape = onnx.vector(level.count, x.row_shape)
@@ -47,7 +47,7 @@ def sequence_pool_grad(onnx: Builder, x: Value, out_grad: Value, *, pool_type: P
     grad = level.spread(_weighed(_as_matrix(grad, x.ndim), level, pool_type))
     if pool_type in ("max", "first", "last"):
         if pool_type == "max":
-            picked = _first_maximum(_as_matrix(x, x.ndim), level).cast(INT64)
+            picked = level.first_maximum(_as_matrix(x, x.ndim)).cast(INT64)
         else:
             picked = _end_rows(level, pool_type).column
         distances = onnx.Abs(level.spread(picked) - level.items.column)
@@ -56,7 +56,11 @@ def sequence_pool_grad(onnx: Builder, x: Value, out_grad: Value, *, pool_type: P
 
 
 @onnx_body("sequence_softmax")
-def sequence_softmax(onnx: Builder, x: Value) -> Value:
+def sequence_softmax(onnx: Builder, x: Value, *, per_column: bool) -> Value:
+    if per_column:
+        level, scores = x.levels[-1], _as_matrix(x, x.ndim)
+        weights = onnx.Exp(scores - level.spread(level.max(scores)))
+        return (weights / level.spread(level.sum(weights))).reshape(onnx.Shape(x))
     x = expect_equal(x, [(size, 1) for size in sizes(x)[1:]], "x must be [T] or [T, 1]")
     # With one number a row a plain scatter is quick. A NaN that the maximum drops spoils the sum.
     level, scores = x.levels[-1], x.flat
@@ -98,12 +102,3 @@ def _pick(x: Value, end: PoolType, pad_value: float = 0.0) -> Value:
     filled = level.lengths > 0
     picked = x[onnx.Compress(_end_rows(level, end), filled, axis=0)]
     return gather_rows(picked, onnx.Where(filled, Level.from_lengths(filled).starts, -1), pad_value)
-
-
-def _first_maximum(x: Value, level: Level) -> Value:
-    """The row of each sequence's first maximum or first NaN, as int32; -1 if it is empty."""
-    onnx = x.onnx
-    winning = x.equals(level.spread(level.max(x))) | onnx.IsNaN(x)
-    total = level.total.cast(INT32)
-    rows_to_go = onnx.Where(winning, total - level.items.cast(INT32).column, 0)
-    return onnx.Where((level.lengths > 0).column, total - onnx.Max(level.max(rows_to_go), 0), -1)

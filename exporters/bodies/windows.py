@@ -9,10 +9,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ...ops.dtypes import FLOAT32, FLOAT64, INT32
-from ...ops.families.windows import EMPTY_MAXIMUM, DataFormat, Divisor, Padding
+from ...ops.families.windows import EMPTY_MAXIMUM, DataFormat, Divisor, sliding_windows
+from ...ops.lod import Resizing
+from ...ops.sliding import Padding, Sliding
 from ..builder import Builder
 from ..levels import is_finite
 from ..primitives import extreme, first_maximum
+from ..sliding import SequenceWindows, sides
 from ..tracing import onnx_body
 from ..values import Value
 
@@ -62,7 +65,7 @@ class _Windows(NamedTuple):
         return (first_maximum(self.values(x), self.axis) + self.along(self.starts)).cast(INT32)
 
 
-class _Sliding(NamedTuple):
+class _Attrs(NamedTuple):
     """The attributes of a sliding pool."""
 
     kernel_size: int
@@ -94,11 +97,13 @@ class _Sliding(NamedTuple):
 
     def sides(self, length: Value) -> tuple[Value, Value]:
         """The padding before and after."""
-        onnx = length.onnx
-        if self.padding != "same":
-            return onnx.constant(self.pads[0]), onnx.constant(self.pads[1])
-        total = onnx.Max((length - 1) // self.step * self.step + self.kernel_size - length, 0)
-        return total // 2, total - total // 2
+        return sides(Sliding.padded(self.kernel_size, self.step, self.padding), length)
+
+    def over_sequences(self, x: Value, exclusive: bool = True) -> SequenceWindows:
+        sliding = sliding_windows(
+            self.kernel_size, self.step, self.padding, self.ceil_mode, exclusive
+        )
+        return SequenceWindows(x, sliding, sliding.resizing(self.ceil_mode))
 
     def windows(self, x: Value, exclusive: bool = True) -> _Windows:
         onnx, axis, size, step = x.onnx, _axis(self.data_format), self.kernel_size, self.step
@@ -133,7 +138,9 @@ class _Sliding(NamedTuple):
 
 @onnx_body("avg_pool1d")
 def avg_pool1d(onnx: Builder, x: Value, *, exclusive: bool, **attrs: Any) -> Value:
-    sliding = _Sliding(**attrs)
+    sliding = _Attrs(**attrs)
+    if x.ndim == 2:
+        return sliding.over_sequences(x, exclusive).average()
     x = sliding.checked(x)
     native = sliding.native("AveragePool", x, count_include_pad=not exclusive)
 
@@ -148,7 +155,9 @@ def avg_pool1d(onnx: Builder, x: Value, *, exclusive: bool, **attrs: Any) -> Val
 
 @onnx_body("max_pool1d")
 def max_pool1d(onnx: Builder, x: Value, *, return_mask: bool, **attrs: Any) -> tuple[Value, Value]:
-    sliding = _Sliding(**attrs)
+    sliding = _Attrs(**attrs)
+    if x.ndim == 2:
+        return sliding.over_sequences(x).maximum()
     x = sliding.checked(x)
     windows = sliding.windows(x)
     return windows.maximum(x, sliding.native("MaxPool", x)), windows.mask(x)
@@ -158,6 +167,8 @@ def max_pool1d(onnx: Builder, x: Value, *, return_mask: bool, **attrs: Any) -> t
 def adaptive_avg_pool1d(
     onnx: Builder, x: Value, *, output_size: int, data_format: DataFormat
 ) -> Value:
+    if x.ndim == 2:
+        return SequenceWindows(x, Sliding(), Resizing.to(output_size)).average()
     axis = _axis(data_format)
     x = _at_least(x, axis, 1)
     if output_size == 1:
@@ -173,6 +184,8 @@ def adaptive_avg_pool1d(
 def adaptive_max_pool1d(
     onnx: Builder, x: Value, *, output_size: int, return_mask: bool, data_format: DataFormat
 ) -> tuple[Value, Value]:
+    if x.ndim == 2:
+        return SequenceWindows(x, Sliding(), Resizing.to(output_size)).maximum()
     axis = _axis(data_format)
     x = _at_least(x, axis, 1)
     windows = _adaptive(x, axis, output_size)
@@ -184,7 +197,7 @@ def adaptive_max_pool1d(
 def paddle_pool1d(
     onnx: Builder, x: Value, *, pool_type: str, divisor: Divisor, **attrs: Any
 ) -> Value:
-    sliding = _Sliding(**attrs)
+    sliding = _Attrs(**attrs)
     axis, size, step = _axis(sliding.data_format), sliding.kernel_size, sliding.step
     spare = (step - 1 if sliding.ceil_mode else 0) - size
     shortest = 1 if sliding.padding == "same" else 1 - step - spare - sum(sliding.pads)

@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 from ...ops.declaration import Op
 from ...ops.families import windows
+from ...ops.sliding import Padding
 
 
 class _Pooling:
@@ -25,7 +26,7 @@ class _Sliding(_Pooling):
         self,
         kernel_size: int,
         stride: int | None = None,
-        padding: windows.Padding = 0,
+        padding: Padding = 0,
         **attrs: Any,
     ) -> None:
         super().__init__(kernel_size=kernel_size, stride=stride, padding=padding, **attrs)

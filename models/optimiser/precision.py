@@ -25,6 +25,8 @@ def quantize_products() -> Rewrite:
         weight = draft.constant(node, "weight") if node.op in QUANTIZED else None
         if weight is None or not _is_worth_quantizing(weight) or table_to_fold_into(draft, node):
             return None
+        if node.attrs.get("groups", 1) > 1:
+            return None
         is_gru = node.op in (dynamic_gru, gru_unit)
         if (key := (str(node.inputs["weight"]), is_gru)) not in made:
             codes, scales = zip(*map(quantize_weight, _matrices(weight, is_gru)), strict=True)

@@ -63,7 +63,8 @@ class Draft:
             may_overflow = self.values[x].dtype not in FLOATS
             if may_overflow or not all_known(self.values[x].shape[1:]):
                 break
-            if not self.weights.keys() >= {*others}:
+            is_resized = self.values[name].levels != self.values[x].levels
+            if is_resized or not self.weights.keys() >= {*others}:
                 break
             name = x
         return name

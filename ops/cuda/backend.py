@@ -11,7 +11,6 @@ from ..errors import BackendError
 from ..lod import Level
 from ..primitives import (
     ACTIVATION_CODES,
-    Activation,
     Attention,
     Function,
     GRUCell,
@@ -23,12 +22,13 @@ from ..primitives import (
     RNNCell,
     Windows,
 )
+from ..sliding import Sliding
 from ..tensor import Constant, LoDTensor
 from . import attention, recurrence, reduction, rows, transfer
 from .device import Device, Grid
-from .launch import IN_FLIGHT, scalar_module, tiles, vector_module, walking_tiles
+from .launch import IN_FLIGHT, row_size, scalar_module, tiles, vector_module, walking_tiles
 from .sources import MODULES, Module
-from .transfer import offsets_of
+from .transfer import offsets_of, windows_of
 from .tuning import Tuning
 
 _WARP = 32
@@ -121,8 +121,8 @@ class CudaBackend(Backend):
     def segment_softmax(self, x: Array, level: Level) -> Array:
         device, out = self.device, self._empty_like(x)
         sums = reduction.reduce_segments(device, x, level, "ExpSum", with_extras=True)
-        grid, turns = walking_tiles(device, len(x), 1)
-        arguments = x, *self._sequences(level), *sums, turns, out
+        grid, turns = walking_tiles(device, len(x), row_size(x))
+        arguments = x, *self._sequences(level), *sums, row_size(x), turns, out
         device.launch(scalar_module("pointwise", x), "normalise", grid, *arguments)
         return out
 
@@ -145,32 +145,52 @@ class CudaBackend(Backend):
     def window_argmax(self, x: Array, windows: Windows) -> tuple[Array, Array]:
         return _both(reduction.reduce_windows(self.device, x, windows, "Max", with_extras=True))
 
+    def sliding_reduce(
+        self, x: Array, level: Level, windows: Level, sliding: Sliding, how: Reduction
+    ) -> Array:
+        where = level, windows, sliding
+        return reduction.reduce_sequence_windows(self.device, x, *where, _reducer(how))[0]
+
+    def sliding_argmax(
+        self, x: Array, level: Level, windows: Level, sliding: Sliding
+    ) -> tuple[Array, Array]:
+        where = level, windows, sliding
+        return _both(reduction.reduce_sequence_windows(self.device, x, *where, "Max", True))
+
     def context_linear(
         self,
         x: Array,
         level: Level,
-        first: int,
-        size: int,
+        windows: Level,
+        sliding: Sliding,
         weight: Packed,
         bias: Array | None,
-        act: Activation,
+        act: LayerActivation,
     ) -> Array:
         device = self.device
-        out: Array = self.xp.empty((len(x), weight.shape[1]), x.dtype)
+        out: Array = self.xp.empty((windows.total, weight.shape[1]), x.dtype)
         slab = device.tuning.context_bytes // (len(weight) * x.itemsize or 1) or 1
-        for start in range(0, len(x), slab):
-            part = range(start, min(start + slab, len(x)))
-            context = rows.gather_context(device, x, level, part, first, size)
-            device.matmul(context, weight, out[start : part.stop])
+        for start in range(0, len(out), slab):
+            part = range(start, min(start + slab, len(out)))
+            contexts = rows.gather_context(device, x, level, windows, sliding, part)
+            device.matmul(contexts, weight, out[start : part.stop])
         return self._finish(out, bias, act)
 
-    def lookahead(self, x: Array, level: Level, weight: Array, act: Activation) -> Array:
+    def depthwise(
+        self,
+        x: Array,
+        level: Level,
+        windows: Level,
+        sliding: Sliding,
+        weight: Array,
+        bias: Array | None,
+        act: LayerActivation,
+    ) -> Array:
         module, width = vector_module("pointwise", x.shape[1], x, weight)
-        grid, turns = walking_tiles(self.device, len(x), width)
-        out = self._empty_like(x)
-        arguments = x, *self._sequences(level), weight, len(weight), ACTIVATION_CODES[act]
-        self.device.launch(module, "look_ahead", grid, *arguments, width, turns, out)
-        return out
+        out = self.xp.empty((windows.total, x.shape[1]), x.dtype)
+        arguments = x, *windows_of(self.device, level, windows, sliding), weight, width, out
+        self.device.launch(module, "depthwise", tiles(self.device, len(out), width), *arguments)
+        return self._finish(out, bias, act)
 
     # Dense
 

@@ -9,10 +9,11 @@ from ..arrays import Array
 from ..dtypes import INT32
 from ..lod import Level
 from ..primitives import Windows
+from ..sliding import Sliding
 from .device import Device, Grid
 from .launch import IN_FLIGHT, ceil_div, columns_for, row_size, vector_module
 from .sources import Module
-from .transfer import offsets_of, send
+from .transfer import offsets_of, send, windows_of
 
 DIVISORS = {"sum": 0, "max": 0, "average": 1, "sqrt": 2}  # as in segments.cu
 
@@ -172,6 +173,27 @@ def reduce_windows(
         depth = crews.depth(spans, widest, widest)
         grid = crews.grid(spans, depth)
         device.launch(module, "reduce_windows", grid, x, lines, width, depth, *rest)
+    return out, extras
+
+
+def reduce_sequence_windows(
+    device: Device,
+    x: Array,
+    level: Level,
+    windows: Level,
+    sliding: Sliding,
+    reducer: str,
+    with_extras: bool = False,
+) -> tuple[Array, Array | None]:
+    out = device.xp.empty((windows.total, x.shape[1]), x.dtype)
+    extras = device.xp.empty(out.shape, INT32) if with_extras else None
+    if out.size:
+        module, width = vector_module("windows", x.shape[1], x, reducer=reducer)
+        widest = min(sliding.size or ceil_div(level.total, len(out)) + 1, longest_of(level))
+        crews = _Crews(device, module, width)
+        depth = crews.depth(len(out), widest, widest)
+        arguments = x, width, depth, *windows_of(device, level, windows, sliding), out, extras
+        device.launch(module, "reduce_sequence_windows", crews.grid(len(out), depth), *arguments)
     return out, extras
 
 

@@ -6,10 +6,11 @@ import numpy as np
 
 from ..arrays import Array
 from ..lod import Level
+from ..sliding import Sliding
 from .device import Device
 from .launch import IN_FLIGHT, alignment, row_size, tiles, walking_tiles
 from .sources import Module
-from .transfer import offsets_of, send
+from .transfer import offsets_of, send, windows_of
 
 
 def placed(device: Device, array: Array) -> Array:
@@ -48,15 +49,13 @@ def gather_ends(device: Device, x: Array, level: Level, last: bool, empty: float
 
 
 def gather_context(
-    device: Device, x: Array, level: Level, rows: range, first: int, size: int
+    device: Device, x: Array, level: Level, windows: Level, sliding: Sliding, rows: range
 ) -> Array:
-    """For each `t` in `rows`, `size` rows of the matrix `x` from `t + first` on, side by side."""
+    """The rows of the matrix `x` under each of the windows numbered `rows`, side by side."""
     module, width = _words(x)
-    out: Array = device.xp.empty((len(rows), size * x.shape[1]), x.dtype)
-    sequences = offsets_of(device, level), level.count
-    context = rows.start, len(rows), first, size
-    grid = tiles(device, len(rows), width)
-    device.launch(module, "gather_context", grid, x, *sequences, *context, width, out)
+    out: Array = device.xp.empty((len(rows), sliding.size * x.shape[1]), x.dtype)
+    chosen = *windows_of(device, level, windows, sliding), rows.start, len(rows)
+    device.launch(module, "gather_context", tiles(device, len(rows), width), x, *chosen, width, out)
     return out
 
 

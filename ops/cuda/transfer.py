@@ -7,6 +7,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..lod import Level, Levels
+from ..sliding import Sliding
 from ..tensor import Constant, LoDTensor
 from .device import Device
 
@@ -118,3 +119,8 @@ def download(device: Device, tensors: Sequence[LoDTensor]) -> list[LoDTensor]:
 def _fresh(levels: Levels, twins: dict[Level, Level]) -> Levels:
     """The same LoD in new objects: a host tensor's levels must not keep device memory alive."""
     return tuple(twins.setdefault(level, Level(level.offsets)) for level in levels)
+
+
+def windows_of(device: Device, level: Level, windows: Level, sliding: Sliding) -> tuple[Any, ...]:
+    """A kernel's SLIDING_PARAMETERS."""
+    return offsets_of(device, level), offsets_of(device, windows), level.count, *sliding

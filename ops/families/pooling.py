@@ -132,9 +132,21 @@ def sequence_pool_grad(
     return Plan(x, run, apart=True)
 
 
-@op(Example(LoDTensor([0.5, 0.5, 1.0], lengths=[2, 1]), x=ragged([3.0, 3.0], [7.0])), tapeable=True)
-def sequence_softmax(x: Annotated[Floats, "[T, ...]{1,2}"]) -> Plan:
-    """Softmax within each sequence of `x [T]` or `x [T, 1]`."""
-    if x.ndim > 2 or (x.ndim == 2 and x.shape[1] != 1):
-        raise InputError(f"x must be [T] or [T, 1], got shape {show(x.shape)}", "inputs.x")
+@op(
+    Example(LoDTensor([0.5, 0.5, 1.0], lengths=[2, 1]), x=ragged([3.0, 3.0], [7.0])),
+    Example(
+        ragged([[0.1192029, 0.8807971], [0.8807971, 0.1192029]], [[1.0, 1.0]]),
+        x=_BATCH,
+        per_column=True,
+    ),
+    tapeable=True,
+)
+def sequence_softmax(x: Annotated[Floats, "[T, ...]{1,2}"], *, per_column: bool = False) -> Plan:
+    """Softmax within each sequence of `x [T]` or `x [T, 1]`.
+
+    With `per_column` rows may have any shape, and each column has a softmax of its own.
+    """
+    if not per_column and (x.ndim > 2 or (x.ndim == 2 and x.shape[1] != 1)):
+        problem = f"x must be [T] or [T, 1], got shape {show(x.shape)}"
+        raise InputError(f"{problem}; for a softmax down each column, set per_column", "inputs.x")
     return Plan(x, lambda on: on.segment_softmax(x.data, x.levels[-1]), apart=True)

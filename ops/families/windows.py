@@ -1,37 +1,43 @@
-"""Pooling over sliding and adaptive windows along one axis of a dense tensor."""
+"""Pooling over sliding and adaptive windows, along sequences or an axis of a dense tensor."""
 
+from collections.abc import Callable
 from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import Field
 
 from ..arrays import Array
-from ..attrs import Count, Size, Spelling
+from ..attrs import Size, Spelling
 from ..backend import Backend
 from ..declaration import op
 from ..dtypes import INT32
 from ..errors import InputError
-from ..example import Example
+from ..example import Example, ragged
 from ..inputs import Floats
+from ..lod import Resizing
 from ..plan import Plan
 from ..primitives import Reduction, Windows
 from ..sizes import Shape, show
+from ..sliding import Padding, Sliding
 from ..tensor import Tensor
 
 DataFormat = Literal["NCL", "NLC"]
-Padding = (
-    Count | Annotated[list[Count], Field(min_length=2, max_length=2)] | Literal["same", "valid"]
-)
 Divisor = Literal["values", "padding", "kernel"]
+
+Signal = Annotated[Floats, "[B, C, L] or [T, C]"]
 
 EMPTY_MAXIMUM = float(np.finfo(np.float32).min)  # Paddle's, in float64 too
 
 _SIGNAL = [[[1.0, 3.0, 2.0, 6.0, 4.0]]]
+_SIGNALS = ragged([[1.0], [3.0], [2.0], [6.0]], [[4.0], [8.0], [5.0]])
 
 
-@op(Example([[[2.0, 4.0, 4.0]]], x=_SIGNAL, kernel_size=2, ceil_mode=True), tapeable=True)
+@op(
+    Example([[[2.0, 4.0, 4.0]]], x=_SIGNAL, kernel_size=2, ceil_mode=True),
+    Example(ragged([[2.0], [4.0]], [[6.0]]), x=_SIGNALS, kernel_size=2),
+    tapeable=True,
+)
 def avg_pool1d(
-    x: Annotated[Floats, "[B, C, L]"],
+    x: Signal,
     *,
     kernel_size: Size,
     stride: Size | None = None,
@@ -48,9 +54,12 @@ def avg_pool1d(
 
     "valid" is no padding. "same" is the least that gives `ceil(L / stride)` windows, split evenly,
     with any odd position after.
+
+    All four pools also take `x [T, C]` with one LoD level, whatever `data_format` says. Each
+    sequence gives what it would alone, or no rows if it is empty or too short for a window.
     """
-    windows = _sliding(_length(x, data_format), kernel_size, stride, padding, ceil_mode, exclusive)
-    return _pool(x, windows, data_format, "average")
+    sliding = sliding_windows(kernel_size, stride, padding, ceil_mode, exclusive)
+    return _pool(x, sliding, sliding.resizing(ceil_mode), data_format, "average")
 
 
 @op(
@@ -59,7 +68,7 @@ def avg_pool1d(
     tapeable=True,
 )
 def max_pool1d(
-    x: Annotated[Floats, "[B, C, L]"],
+    x: Signal,
     *,
     kernel_size: Size,
     stride: Size | None = None,
@@ -70,30 +79,28 @@ def max_pool1d(
 ) -> Plan:
     """The maximum of each window, which are laid out as for `avg_pool1d`. Padding never wins.
 
-    `return_mask` adds `mask`: the position of each window's first maximum.
+    `return_mask` adds `mask`: the position of each window's first maximum, in its sequence.
     """
-    windows = _sliding(_length(x, data_format), kernel_size, stride, padding, ceil_mode)
-    return _pool(x, windows, data_format, "max", return_mask)
+    sliding = sliding_windows(kernel_size, stride, padding, ceil_mode)
+    return _pool(x, sliding, sliding.resizing(ceil_mode), data_format, "max", return_mask)
 
 
 @op(Example([[[2.0, 4.0]]], x=_SIGNAL, output_size=2), tapeable=True)
-def adaptive_avg_pool1d(
-    x: Annotated[Floats, "[B, C, L]"], *, output_size: Size, data_format: DataFormat = "NCL"
-) -> Plan:
+def adaptive_avg_pool1d(x: Signal, *, output_size: Size, data_format: DataFormat = "NCL") -> Plan:
     """The means of M = `output_size` windows; window `j` is `floor(j*L/M)` to `ceil((j+1)*L/M)`."""
-    return _pool(x, Windows(_length(x, data_format), output_size), data_format, "average")
+    return _pool(x, Sliding(), Resizing.to(output_size), data_format, "average")
 
 
 @op(Example([[[3.0, 6.0]]], x=_SIGNAL, output_size=2), outputs=("out", "mask"), tapeable=True)
 def adaptive_max_pool1d(
-    x: Annotated[Floats, "[B, C, L]"],
+    x: Signal,
     *,
     output_size: Size,
     return_mask: Annotated[bool, Spelling("return_indices")] = False,
     data_format: DataFormat = "NCL",
 ) -> Plan:
     """The maxima of the windows of `adaptive_avg_pool1d`; `mask` is as for `max_pool1d`."""
-    return _pool(x, Windows(_length(x, data_format), output_size), data_format, "max", return_mask)
+    return _pool(x, Sliding(), Resizing.to(output_size), data_format, "max", return_mask)
 
 
 @op(
@@ -126,7 +133,7 @@ def paddle_pool1d(
     is 0, or NaN if the window starts just where the divisor stops counting.
     """
     length, stride = _length(x, data_format), stride or kernel_size
-    before, after = _sides(length, kernel_size, stride, padding)
+    before, after = Sliding.padded(kernel_size, stride, padding).sides(length)
     if before >= kernel_size:
         problem = f"the padding before must be less than kernel_size {kernel_size}, got {before}"
         raise InputError(problem, "attrs.padding")
@@ -137,7 +144,7 @@ def paddle_pool1d(
     filled = min(count, (length + before - 1) // stride + 1)
     stop = {"values": 0, "padding": length + before, "kernel": length + kernel_size}[divisor]
     windows = Windows(length, filled, kernel_size, stride, before, stop)
-    pooled = _pool(x, windows, data_format, pool_type)
+    pooled = _pool_lines(x, windows, data_format, pool_type)
     axis = 2 if data_format == "NCL" else 1
 
     def shape(size: int) -> Shape:
@@ -164,34 +171,17 @@ def _length(x: Tensor, data_format: DataFormat) -> int:
     return length
 
 
-def _sliding(
-    length: int, size: int, stride: int | None, padding: Padding, ceil: bool, exclusive: bool = True
-) -> Windows:
-    stride = stride or size
-    if ceil and padding == "valid":
+def sliding_windows(
+    size: int, stride: int | None, padding: Padding, ceil_mode: bool, exclusive: bool = True
+) -> Sliding:
+    """From the attrs of a pool."""
+    if ceil_mode and padding == "valid":
         raise InputError('padding "valid" contradicts ceil_mode; use padding 0', "attrs.padding")
-    before, after = _sides(length, size, stride, padding)
-    if before >= size or after >= size:
-        problem = f"padding must be less than kernel_size {size}, got {[before, after]}"
+    sliding = Sliding.padded(size, stride or size, padding)
+    if max(sides := [sliding.before, sliding.after]) >= size:
+        problem = f"padding must be less than kernel_size {size}, got {sides}"
         raise InputError(problem, "attrs.padding")
-
-    room = length + before + after - size
-    count = (-(-room // stride) if ceil else room // stride) + 1
-    if (count - 1) * stride - before >= length:
-        count -= 1
-    if count < 1:
-        raise _too_short(size, length + before + after)
-    return Windows(length, count, size, stride, before, 0 if exclusive else length + after)
-
-
-def _sides(length: int, size: int, stride: int, padding: Padding) -> tuple[int, int]:
-    """The padding before and after."""
-    if isinstance(padding, int):
-        return padding, padding
-    if isinstance(padding, list):
-        return padding[0], padding[1]
-    total = max((-(-length // stride) - 1) * stride + size - length, 0) if padding == "same" else 0
-    return total // 2, total - total // 2
+    return sliding._replace(counts_padding=not exclusive)
 
 
 def _too_short(size: int, padded_length: int) -> InputError:
@@ -200,6 +190,41 @@ def _too_short(size: int, padded_length: int) -> InputError:
 
 
 def _pool(
+    x: Tensor,
+    sliding: Sliding,
+    resizing: Resizing,
+    data_format: DataFormat,
+    how: Reduction,
+    with_mask: bool = False,
+) -> Plan:
+    if x.ndim == 2:
+        return _pool_sequences(x, sliding, resizing, how, with_mask)
+    length = _length(x, data_format)
+    count = (length + resizing.shift) // resizing.stride if sliding.size else resizing.most
+    if count < 1:
+        raise _too_short(sliding.size, length + sliding.before + sliding.after)
+    return _pool_lines(x, sliding.over(length, count), data_format, how, with_mask)
+
+
+def _pool_sequences(
+    x: Tensor, sliding: Sliding, resizing: Resizing, how: Reduction, with_mask: bool
+) -> Plan:
+    if x.lod_level != 1:
+        problem = f"x must be [B, C, L], or [T, C] with one LoD level; got shape {show(x.shape)}"
+        raise InputError(f"{problem} with {x.lod_level or 'no'} LoD levels", "inputs.x")
+    (rows, width), level = x.shape, x.levels[0]
+    windows = level.resized(resizing)
+    out = Tensor(x.dtype, (rows if windows is level else windows.total, width), (windows,))
+    return _plan(
+        out,
+        lambda on: on.sliding_reduce(x.data, level, windows, sliding, how),
+        (lambda on: on.sliding_argmax(x.data, level, windows, sliding)) if with_mask else None,
+        how,
+        lambda: out.shape[0] * (8 * width + 32) * (min(sliding.size, rows) or 1),
+    )
+
+
+def _pool_lines(
     x: Tensor, windows: Windows, data_format: DataFormat, how: Reduction, with_mask: bool = False
 ) -> Plan:
     if data_format == "NCL":
@@ -220,7 +245,17 @@ def _pool(
     def work() -> int:
         return 8 * lines[0] * lines[2] * windows.count * min(windows.size, windows.length)
 
-    if with_mask:
-        outputs = (out, Tensor(INT32, shape))
+    return _plan(out, reduce, reduce_with_mask if with_mask else None, how, work)
+
+
+def _plan(
+    out: Tensor,
+    reduce: Callable[[Backend], Array],
+    reduce_with_mask: Callable[[Backend], tuple[Array, Array]] | None,
+    how: Reduction,
+    work: Callable[[], int],
+) -> Plan:
+    if reduce_with_mask:
+        outputs = out, Tensor(INT32, out.shape, out.levels)
         return Plan(outputs, reduce_with_mask, apart=True, run_first=reduce, work=work)
     return Plan((out, None) if how == "max" else out, reduce, apart=True, work=work)

@@ -169,7 +169,24 @@ def sliding(d):
 
 
 def signal(d):
-    return dict(x=d.dense(*d.signal_shape()))
+    return dict(x=d.one_of(d.dense(*d.signal_shape()), d.ragged(d.width)))
+
+
+def convolution(d):
+    size, groups, each = d.upto(3) + 1, d.one_of(1, 1, 2, 5), d.one_of(1, d.width)
+    filters = groups * d.one_of(1, 3, 3, 50)
+    padding = d.one_of(None, None, d.upto(4), [d.upto(4), d.upto(4)], "same", "valid")
+    return dict(
+        x=d.ragged(groups * each),
+        filter_size=size,
+        weight=d.weight(size * each, filters),
+        bias=d.maybe(d.weight(filters)),
+        padding_start=d.maybe(d.upto(8) - 5) if padding is None else None,
+        stride=d.one_of(1, 1, 2, 5),
+        dilation=d.one_of(1, 1, 3),
+        groups=groups,
+        padding=padding,
+    )
 
 
 def windows_over_images(d, channels):
@@ -282,7 +299,7 @@ CALLS = {
     "sequence_pool_grad": lambda d: dict(
         x=d.ragged(*d.row, nested=True), out_grad=d.dense(d.count, *d.row)
     ),
-    "sequence_softmax": lambda d: dict(x=d.ragged(*d.one_of((), (1,)), nested=True)),
+    "sequence_softmax": lambda d: dict(x=d.ragged(*d.one_of((), (1,), d.row), nested=True)),
     "sequence_expand": lambda d: expansion(d, d.item),
     "sequence_expand_grad": expansion_grad,
     "sequence_expand_as": lambda d: dict(x=d.dense(d.count, *d.row, dtype=d.item), y=d.ragged(1)),
@@ -314,13 +331,7 @@ CALLS = {
     "sequence_erase": lambda d: dict(x=d.ragged(1, dtype=d.int, nested=True), tokens=tokens(d)),
     "sequence_scatter": scatter,
     "edit_distance": edit_distance,
-    "sequence_conv": lambda d: dict(
-        x=d.ragged(d.width),
-        filter_size=(size := d.upto(3) + 1),
-        weight=d.weight(size * d.width, 3),
-        bias=d.maybe(d.weight(3)),
-        padding_start=d.maybe(d.upto(8) - 5),
-    ),
+    "sequence_conv": convolution,
     "row_conv": lambda d: dict(x=d.ragged(d.width), weight=d.dense(d.upto(6), d.width)),
     "conv2d": conv2d,
     "im2sequence": lambda d: dict(
@@ -372,7 +383,8 @@ CALLS = {
     "crf_decoding": crf_decoding,
     "ctc_greedy_decoder": lambda d: dict(x=d.ragged(d.width), blank=d.upto(3)),
     "avg_pool1d": lambda d: sliding(d) | dict(exclusive=d.one_of(False, True)),
-    "max_pool1d paddle_pool1d": sliding,
+    "max_pool1d": sliding,
+    "paddle_pool1d": lambda d: sliding(d) | dict(x=d.dense(*d.signal_shape())),
     "adaptive_avg_pool1d adaptive_max_pool1d": lambda d: dict(
         signal(d), output_size=d.one_of(1, 2, 5, 13)
     ),

@@ -3,6 +3,7 @@
 from .activations import ActivationLauncher
 from .arithmetic import ArithmeticLauncher
 from .attention import AttentionLauncher
+from .convolution import ConvolutionLauncher
 from .decoding import DecodingLauncher
 from .dense import DenseLauncher
 from .images import ImageLauncher
@@ -19,6 +20,7 @@ class Primitives(
     ActivationLauncher,
     ArithmeticLauncher,
     AttentionLauncher,
+    ConvolutionLauncher,
     DecodingLauncher,
     DenseLauncher,
     ImageLauncher,

@@ -4,7 +4,6 @@ import math
 from typing import Any, get_args
 
 from ...arrays import Array
-from ...lod import Level
 from ...primitives import ACTIVATION_CODES, Function, LayerActivation
 from ..jit.kernel import inlined, kernel, routine
 from ..jit.machine import CACHE_LINE_BYTES, REGISTER_BYTES
@@ -200,9 +199,4 @@ class ActivationLauncher(Launcher):
         out, work = self.allocate(x.shape, x.dtype), 2 * ACTIVATION_WORK * x.size
         count = math.prod(x.shape[:axis])
         self.launch(softmax, x.dtype, count, work=work, args=(x, None, x.shape[axis], out))
-        return out
-
-    def segment_softmax(self, x: Array, level: Level) -> Array:
-        out, work = self.allocate(x.shape, x.dtype), 2 * ACTIVATION_WORK * x.size
-        self.launch(softmax, x.dtype, level, work=work, args=(x, level.offsets, 0, out))
         return out

@@ -1,16 +1,15 @@
-"""Fully connected layers and convolutions along sequences."""
+"""Fully connected layers."""
 
 import math
 
 from ...arrays import Array
 from ...limits import WORK_PER_NUMBER
-from ...lod import Level
-from ...primitives import ACTIVATION_CODES, Activation, LayerActivation
+from ...primitives import ACTIVATION_CODES, LayerActivation
 from ..jit.kernel import inlined, kernel
-from ..jit.memory import lanes, load, null_like, store, zeros
-from ..jit.parameters import Int64s, Numbers, Part, Weights
+from ..jit.memory import lanes, load, null_like, zeros
+from ..jit.parameters import Numbers, Part, Weights
 from ..jit.vectors import lane_sum, multiply_add
-from .activations import ABREAST, ACTIVATION_WORK, IDENTITY, activate_all, activated
+from .activations import ABREAST, IDENTITY, activate_all
 from .product import (
     PANEL_BYTES,
     PANEL_REGISTERS,
@@ -23,7 +22,7 @@ from .product import (
     packed,
     part_of,
 )
-from .rows import copy, fill
+from .rows import copy
 from .weights import Matrix, WeightLauncher
 
 SLICE_DEPTH = 8
@@ -38,7 +37,7 @@ def _activate_in_place(out: Numbers, count: int, activation: int) -> None:
 
 
 @inlined
-def _layer(
+def layer(
     x: Rows,
     rows: int,
     weight: Panels,
@@ -86,7 +85,7 @@ def linear(
         start = max(part.start - block * across, 0) * width
         stop = min((part.stop - block * across) * width, columns)
         factors = factors_for(x + top * depth, height, depth, weight, scratch)
-        _layer(factors, height, panels, start, stop, bias, activation, out + top * columns)
+        layer(factors, height, panels, start, stop, bias, activation, out + top * columns)
 
 
 @kernel
@@ -137,64 +136,6 @@ def linear_unpacked(
     _activate_in_place(block.first, rows * columns, activation)
 
 
-@kernel
-def context_linear(
-    x: Numbers,
-    width: int,
-    offsets: Int64s,
-    first: int,
-    size: int,
-    weight: Weights,
-    columns: int,
-    bias: Numbers,
-    activation: int,
-    block_rows: int,
-    out: Numbers,
-    scratch: Numbers,
-    part: Part,
-) -> None:
-    """`linear` of each row's context, which is written out for one block of rows at a time."""
-    depth, sequence, end = size * width, part.start, offsets[part.stop]
-    panels = packed(weight, depth, columns)
-    for top in range(offsets[part.start], end, block_rows):
-        rows = min(block_rows, end - top)
-        for row in range(top, top + rows):
-            while offsets[sequence + 1] <= row:
-                sequence += 1
-            context, start = scratch + (row - top) * depth, row + first
-            inside = max(start, offsets[sequence])
-            count = min(start + size, offsets[sequence + 1]) - inside
-            if count < size:
-                fill(context, depth, 0.0)
-            if count > 0:
-                copy(x + inside * width, count * width, context + (inside - start) * width)
-        factors = factors_for(scratch, rows, depth, weight, scratch + block_rows * depth)
-        _layer(factors, rows, panels, 0, columns, bias, activation, out + top * columns)
-
-
-@kernel
-def lookahead(
-    x: Numbers,
-    width: int,
-    offsets: Int64s,
-    weight: Numbers,
-    reach: int,
-    activation: int,
-    out: Numbers,
-    part: Part,
-) -> None:
-    for sequence in range(part.start, part.stop):
-        stop = offsets[sequence + 1]
-        for row in range(offsets[sequence], stop):
-            for column in range(0, width, ABREAST * lanes(x)):
-                left, at = width - column, row * width + column
-                total = zeros(x, ABREAST)
-                for j in range(min(reach, stop - row)):
-                    factor = load(weight + (j * width + column), ABREAST, left)
-                    total = multiply_add(load(x + (at + j * width), ABREAST, left), factor, total)
-                store(out + at, activated(total, activation), left)
-
-
 class DenseLauncher(WeightLauncher):
     def linear(
         self, x: Array, weight: Matrix, bias: Array | None = None, act: LayerActivation = "identity"
@@ -202,7 +143,7 @@ class DenseLauncher(WeightLauncher):
         depth, columns, count = weight.depth, weight.columns, math.prod(x.shape[:-1])
         out = self.allocate((*x.shape[:-1], columns), x.dtype)
         work = count * (depth * columns + WORK_PER_NUMBER * (depth + columns))
-        layer = depth, columns, bias, ACTIVATION_CODES[act]
+        sizes, epilogue = (depth, columns), (bias, ACTIVATION_CODES[act])
         if weight.panels is None and columns != 1:  # the count of rows chooses
             for each in (linear, linear_unpacked, pack):
                 each.expect(x.dtype)
@@ -212,7 +153,7 @@ class DenseLauncher(WeightLauncher):
                 x.dtype,
                 count,
                 work=work,
-                args=(x, weight.plain, depth, *layer[2:], out),
+                args=(x, weight.plain, depth, *epilogue, out),
             )
         elif weight.panels is not None or count >= _ROWS_WORTH_PACKING:
             height = self.least(count, weight.block_rows)
@@ -222,7 +163,7 @@ class DenseLauncher(WeightLauncher):
                 weight.dtype,
                 blocks * weight.panel_count,
                 work=work,
-                args=(x, count, blocks, self._panels(weight), *layer, out),
+                args=(x, count, blocks, self._panels(weight), *sizes, *epilogue, out),
                 scratch=weight.scratch_size(height),
             )
         else:
@@ -231,53 +172,8 @@ class DenseLauncher(WeightLauncher):
                 x.dtype,
                 count,
                 work=work,
-                args=(x, weight.plain, *layer, out),
+                args=(x, weight.plain, *sizes, *epilogue, out),
                 multiple=TILE_ROWS,
                 scratch=SLICE_DEPTH * columns + PANEL_BYTES,
             )
-        return out
-
-    def context_linear(
-        self,
-        x: Array,
-        level: Level,
-        first: int,
-        size: int,
-        weight: Matrix,
-        bias: Array | None,
-        act: Activation,
-    ) -> Array:
-        out = self.allocate((level.total, weight.columns), x.dtype)
-        block = self.least(level.total or 1, weight.block_rows)
-        self.launch(
-            context_linear,
-            weight.dtype,
-            level,
-            work=out.size * weight.depth,
-            args=(
-                x,
-                x.shape[1],
-                level.offsets,
-                first,
-                size,
-                self._panels(weight),
-                weight.columns,
-                bias,
-                ACTIVATION_CODES[act],
-                block,
-                out,
-            ),
-            scratch=block * weight.depth + weight.scratch_size(block),
-        )
-        return out
-
-    def lookahead(self, x: Array, level: Level, weight: Array, act: Activation) -> Array:
-        out, reach = self.allocate(x.shape, x.dtype), weight.shape[0]
-        self.launch(
-            lookahead,
-            x.dtype,
-            level,
-            work=x.size * (ACTIVATION_WORK + 2 * reach),
-            args=(x, x.shape[1], level.offsets, weight, reach, ACTIVATION_CODES[act], out),
-        )
         return out

@@ -1,17 +1,21 @@
-"""Layer normalisation."""
+"""Layer normalisation, and softmax along sequences."""
 
 import math
 
 from ...arrays import Array
+from ...lod import Level
 from ..jit.kernel import inlined, kernel
+from ..jit.machine import REGISTER_BYTES
 from ..jit.memory import lanes, load, store, zeros
-from ..jit.parameters import Numbers, Part
+from ..jit.parameters import Int64s, Numbers, Part
 from ..jit.vectors import first_lanes, lane_sum, multiply_add, where
 from ..launcher import Launcher
-from .activations import ACTIVATION_WORK
+from .activations import ACTIVATION_WORK, exp, softmax
+from .segments import WIDE_REGISTERS, InputRows, reduce_rows
 
 _REGISTERS = 4
 _STEPS_IN_A_SUM = 16
+_SPARE_NUMBERS = WIDE_REGISTERS * REGISTER_BYTES
 
 
 @inlined
@@ -65,7 +69,45 @@ def layer_norm(
             store(result + column, scaled, left)
 
 
+@kernel
+def softmax_columns(
+    x: Numbers,
+    width: int,
+    offsets: Int64s,
+    no_index: Int64s,
+    out: Numbers,
+    scratch: Numbers,
+    part: Part,
+) -> None:
+    step, reduced, room = lanes(x), scratch, scratch + width
+    scores, weights = (
+        InputRows(x, width, no_index, 0, -1, x),
+        InputRows(out, width, no_index, 0, -1, x),
+    )
+    for sequence in range(part.start, part.stop):
+        start, stop = offsets[sequence], offsets[sequence + 1]
+        reduce_rows(scores, start, stop, True, 1.0, reduced, room)
+        for row in range(start * width, stop * width, width):
+            for column in range(0, width, step):
+                at, left = row + column, width - column
+                store(out + at, exp(load(x + at, 1, left) - load(reduced + column, 1, left)), left)
+        reduce_rows(weights, start, stop, False, 1.0, reduced, room)
+        for row in range(start * width, stop * width, width):
+            for column in range(0, width, step):
+                at, left = row + column, width - column
+                store(out + at, load(out + at, 1, left) / load(reduced + column, 1, left), left)
+
+
 class NormalisationLauncher(Launcher):
+    def segment_softmax(self, x: Array, level: Level) -> Array:
+        out, work = self.allocate(x.shape, x.dtype), 2 * ACTIVATION_WORK * x.size
+        if (width := math.prod(x.shape[1:])) == 1:
+            self.launch(softmax, x.dtype, level, work=work, args=(x, level.offsets, 0, out))
+        elif width:
+            arguments, room = (x, width, level.offsets, None, out), 2 * width + _SPARE_NUMBERS
+            self.launch(softmax_columns, x.dtype, level, work=work, args=arguments, scratch=room)
+        return out
+
     def layer_norm(
         self,
         x: Array,

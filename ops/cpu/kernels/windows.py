@@ -1,4 +1,4 @@
-"""Kernels that pool windows along axis 1 of `x [outer, length, inner]`.
+"""Kernels that pool windows along sequences, or along axis 1 of `x [outer, length, inner]`.
 
 Window `j` runs from `starts[j]` to `stops[j]`. Averages come with `divisors`, maxima without, and
 `mask` is null unless the positions of the maxima are wanted.
@@ -11,10 +11,12 @@ from typing import Any
 from ...arrays import Array
 from ...dtypes import INT32
 from ...limits import WORK_PER_NUMBER
+from ...lod import Level
 from ...primitives import (
     Reduction,
     Windows,
 )
+from ...sliding import Sliding
 from ..jit.kernel import inlined, kernel
 from ..jit.machine import REGISTER_BYTES
 from ..jit.memory import as_int32s, lanes, load, load_like, prefetch, square, store, zeros
@@ -23,6 +25,7 @@ from ..jit.vectors import evens, maximum, square_like, transposed
 from ..launcher import Launcher
 from .rows import copy, fill
 from .segments import WIDE_REGISTERS, InputRows, argmax_rows, first_maxima, reduce_rows
+from .sliding import Line, Sequences, line_of, sequence_of
 
 MAX_WINDOWS_KEPT = 4096
 SLIDING_REGISTERS = 4
@@ -30,31 +33,62 @@ _TWICE_AS_MANY = 2 * SLIDING_REGISTERS
 _NUMBERS_AHEAD = 2048
 
 
+@inlined
+def _window(line: Line, j: int, sliding: Sliding) -> Any:
+    """Its first position, the one after its last, and an average's divisor."""
+    if not sliding.size:
+        start = j * line.length // line.windows
+        stop = ((j + 1) * line.length + line.windows - 1) // line.windows
+        return start, stop, stop - start
+    first = j * sliding.stride - line.before
+    start, stop = max(first, 0), min(first + sliding.size, line.length)
+    padded = min(sliding.size, line.length + line.after - first)
+    return start, stop, padded if sliding.counts_padding else stop - start
+
+
 @kernel
 def pool_rows(
     x: Numbers,
-    length: int,
     inner: int,
-    starts: Int64s,
-    stops: Int64s,
-    divisors: Int64s,
+    offsets: Int64s,
+    window_offsets: Int64s,
+    outer: int,
+    length: int,
     count: int,
+    size: int,
+    stride: int,
+    dilation: int,
+    before: int,
+    after: int,
+    is_same: bool,
+    counts_padding: bool,
+    take_max: bool,
     no_index: Int64s,
     out: Numbers,
     mask: Int32s,
     scratch: Numbers,
     part: Part,
 ) -> None:
-    """A window is a run of rows, and the lanes of a register are neighbours along `inner`."""
-    for outer in range(part.start, part.stop):
-        source = InputRows(x + outer * length * inner, inner, no_index, 0, -1, x)
-        for j in range(count):
-            at = (outer * count + j) * inner
+    """A window is a run of rows, and the lanes of a register are neighbours along `inner`.
+
+    Without offsets, each sequence has `length` rows and `count` windows. An item is a window.
+    """
+    rows, windows = Sequences(offsets, outer, length), Sequences(window_offsets, outer, count)
+    sliding = Sliding(size, stride, dilation, before, after, is_same, counts_padding)
+    sequence, window = sequence_of(windows, part.start), part.start
+    while window < part.stop:
+        line = line_of(rows, windows, sequence, sliding)
+        source = InputRows(x + line.start * inner, inner, no_index, 0, -1, x)
+        while window < min(line.first_window + line.windows, part.stop):
+            start, stop, divisor = _window(line, window - line.first_window, sliding)
+            at = window * inner
             if mask:
-                argmax_rows(source.x, inner, starts[j], stops[j], out + at, mask + at)
+                argmax_rows(source.x, inner, start, stop, out + at, mask + at)
             else:
-                take_max, divisor = (False, float(divisors[j])) if divisors else (True, 1.0)
-                reduce_rows(source, starts[j], stops[j], take_max, divisor, out + at, scratch)
+                scale = 1.0 if take_max else float(divisor)
+                reduce_rows(source, start, stop, take_max, scale, out + at, scratch)
+            window += 1
+        sequence += 1
 
 
 @inlined
@@ -170,6 +204,41 @@ class WindowLauncher(Launcher):
         mask = self.allocate((x.shape[0], windows.count, x.shape[2]), INT32)
         return self._pool(x, windows, False, mask), mask
 
+    def sliding_reduce(
+        self, x: Array, level: Level, windows: Level, sliding: Sliding, how: Reduction
+    ) -> Array:
+        out = self.allocate((windows.total, x.shape[1]), x.dtype)
+        sequences = level.offsets, windows.offsets, level.count, 0, 0
+        self._pool_rows(x, sequences, sliding, how == "average", out, None)
+        return out
+
+    def sliding_argmax(
+        self, x: Array, level: Level, windows: Level, sliding: Sliding
+    ) -> tuple[Array, Array]:
+        out, mask = (self.allocate((windows.total, x.shape[1]), each) for each in (x.dtype, INT32))
+        sequences = level.offsets, windows.offsets, level.count, 0, 0
+        self._pool_rows(x, sequences, sliding, False, out, mask)
+        return out, mask
+
+    def _pool_rows(
+        self,
+        x: Array,
+        sequences: tuple[Any, ...],
+        sliding: Sliding,
+        average: bool,
+        out: Array,
+        mask: Array | None,
+    ) -> None:
+        if inner := x.shape[-1]:
+            self.launch(
+                pool_rows,
+                x.dtype,
+                math.prod(out.shape[:-1]),
+                work=_work(x, out, sliding.size),
+                args=(x, inner, *sequences, *sliding, not average, None, out, mask),
+                scratch=inner + WIDE_REGISTERS * REGISTER_BYTES,
+            )
+
     def _bounds(self, windows: Windows) -> tuple[Array, Array, Array]:
         return _kept_bounds(windows) if windows.count <= MAX_WINDOWS_KEPT else windows.bounds()
 
@@ -178,9 +247,7 @@ class WindowLauncher(Launcher):
         out = self.allocate((outer, count, inner), dtype)
         if not out.size:
             return out
-        starts, stops, divisors = self._bounds(windows)
-        bounds = starts, stops, divisors if average else None, count
-        work = WORK_PER_NUMBER * (x.size + out.size) + 4 * out.size * min(windows.size, length)
+        work = _work(x, out, min(windows.size, length))
         lanes = REGISTER_BYTES // dtype.itemsize
         fills_registers = mask is None and (windows.size or length // count) >= 6 * lanes
         is_narrow = mask is None and windows.stride in (1, 2) and windows.size <= 2 * lanes
@@ -190,7 +257,7 @@ class WindowLauncher(Launcher):
         if inner == 1 and is_narrow and count >= 2 * lanes:
             form = windows.size, windows.stride, windows.before, count
             room = windows.stride * (count + windows.size + 2 * SLIDING_REGISTERS * lanes)
-            scales = divisors.astype(dtype) if average else None
+            scales = self._bounds(windows)[2].astype(dtype) if average else None
             self.launch(
                 pool_sliding,
                 dtype,
@@ -200,6 +267,8 @@ class WindowLauncher(Launcher):
                 scratch=room,
             )
         elif inner == 1 and 4 * outer > lanes and not fills_registers:
+            starts, stops, divisors = self._bounds(windows)
+            bounds = starts, stops, divisors if average else None, count
             room = (length + 2 * count + 3 * lanes) * lanes
             self.launch(
                 pool_lines,
@@ -211,16 +280,16 @@ class WindowLauncher(Launcher):
                 scratch=room,
             )
         else:
-            room = inner + WIDE_REGISTERS * lanes
-            self.launch(
-                pool_rows,
-                dtype,
-                outer,
-                work=work,
-                args=(x, length, inner, *bounds, None, out, mask),
-                scratch=room,
+            after, counts_padding = windows.padded_stop - length, bool(windows.padded_stop)
+            sliding = Sliding(
+                windows.size, windows.stride, 1, windows.before, after, False, counts_padding
             )
+            self._pool_rows(x, (None, None, outer, length, count), sliding, average, out, mask)
         return out
+
+
+def _work(x: Array, out: Array, size: int) -> int:
+    return WORK_PER_NUMBER * (x.size + out.size) + 4 * out.size * size
 
 
 _kept_bounds = functools.lru_cache(64)(Windows.bounds)

@@ -1,5 +1,6 @@
 // Arithmetic in which each output has a thread to itself. A row is `width` Vectors.
 #include "activation.cuh"
+#include "sliding.cuh"
 
 // out = activation(x + bias). `bias` may be null, and `out` may be x.
 KERNEL activate(const Vector* x, const Vector* bias, Index activation, Index rows, Index width,
@@ -27,35 +28,32 @@ KERNEL activate(const Vector* x, const Vector* bias, Index activation, Index row
     }
 }
 
-// out[t] = activation(sum of x[t + j] * weight[j]), over the j below `reach` in t's sequence.
-KERNEL look_ahead(const Vector* __restrict__ x, const Index* __restrict__ offsets, Index count,
-                  const Vector* __restrict__ weight, Index reach, Index activation, Index width,
-                  Index turns, Vector* __restrict__ out) {
+// For each window, the sum of row * weight[tap] over the taps inside its sequence.
+KERNEL depthwise(const Vector* __restrict__ x, SLIDING_PARAMETERS,
+                 const Vector* __restrict__ weight, Index width, Vector* __restrict__ out) {
+    const Tile tile(width);
+    if (tile.column >= width || tile.row() >= window_offsets[sequences]) return;
+    const Place place(tile.row(), SLIDING_ARGUMENTS);
+    Vector sum = {};
+    for (Index tap = 0, at = place.first; tap < size && at < place.length; ++tap, at += dilation) {
+        if (at < 0) continue;
+        const Vector value = x[(place.start + at) * width + tile.column];
+        const Vector factor = weight[tap * width + tile.column];
+#pragma unroll
+        for (int lane = 0; lane < LANES; ++lane) sum.at[lane] += value.at[lane] * factor.at[lane];
+    }
+    out[tile.row() * width + tile.column] = sum;
+}
+
+// The second half of a softmax, from what the reducer ExpSum gave for each sequence and column.
+KERNEL normalise(const Real* __restrict__ x, const Index* __restrict__ offsets, Index count,
+                 const Real* __restrict__ peaks, const Real* __restrict__ totals, Index width,
+                 Index turns, Real* __restrict__ out) {
     const Tile tile(width);
     if (tile.column >= width) return;
     walk_rows(tile, turns, offsets, count, [&](Index row, Index sequence) {
-        const Index ahead = lesser(reach, offsets[sequence + 1] - row);
-        Vector sum = {};
-        for (Index j = 0; j < ahead; ++j) {
-            const Vector value = x[(row + j) * width + tile.column];
-            const Vector factor = weight[j * width + tile.column];
-#pragma unroll
-            for (int lane = 0; lane < LANES; ++lane) sum.at[lane] += value.at[lane] * factor.at[lane];
-        }
-#pragma unroll
-        for (int lane = 0; lane < LANES; ++lane) {
-            sum.at[lane] = activated(sum.at[lane], int(activation));
-        }
-        out[row * width + tile.column] = sum;
-    });
-}
-
-// The second half of a softmax, from what the reducer ExpSum gave for each sequence.
-KERNEL normalise(const Real* __restrict__ x, const Index* __restrict__ offsets, Index count,
-                 const Real* __restrict__ peaks, const Real* __restrict__ totals, Index turns,
-                 Real* __restrict__ out) {
-    walk_rows(Tile(1), turns, offsets, count, [&](Index row, Index sequence) {
-        out[row] = exp(x[row] - peaks[sequence]) / totals[sequence];
+        const Index at = row * width + tile.column, reduced = sequence * width + tile.column;
+        out[at] = exp(x[at] - peaks[reduced]) / totals[reduced];
     });
 }
 

@@ -1,6 +1,6 @@
 // Kernels that move rows and never look inside them: one compilation serves every dtype.
 // A row is `width` Vectors.
-#include "common.cuh"
+#include "sliding.cuh"
 
 // out[row] = x[index[row]], or `fill` (zeros if null) where the index is `blank`.
 KERNEL gather_rows(const Vector* __restrict__ x, const Index* __restrict__ index, Index blank,
@@ -62,20 +62,17 @@ KERNEL gather_ends(const Vector* __restrict__ x, const Index* __restrict__ offse
     }
 }
 
-// For `rows` rows t from `from` on: the `size` rows from t + first on, side by side, with zeros
-// for those outside t's sequence.
-KERNEL gather_context(const Vector* __restrict__ x, const Index* __restrict__ offsets, Index count,
-                      Index from, Index rows, Index first, Index size, Index width,
-                      Vector* __restrict__ out) {
+// For `rows` windows from `from` on: the rows of its taps side by side, with zeros for those outside
+// its sequence.
+KERNEL gather_context(const Vector* __restrict__ x, SLIDING_PARAMETERS, Index from, Index rows,
+                      Index width, Vector* __restrict__ out) {
     const Tile tile(width);
     if (tile.column >= width || tile.row() >= rows) return;
-    const Index row = from + tile.row();
-    const Index sequence = find_sequence(offsets, 0, count, row);
-    const Index start = offsets[sequence], stop = offsets[sequence + 1];
-    for (Index j = 0; j < size; ++j) {
-        const Index source = row + first + j;
+    const Place place(from + tile.row(), SLIDING_ARGUMENTS);
+    for (Index tap = 0; tap < size; ++tap) {
+        const Index at = place.first + tap * dilation;
         Vector value = {};
-        if (source >= start && source < stop) value = x[source * width + tile.column];
-        out[(tile.row() * size + j) * width + tile.column] = value;
+        if (at >= 0 && at < place.length) value = x[(place.start + at) * width + tile.column];
+        out[(tile.row() * size + tap) * width + tile.column] = value;
     }
 }

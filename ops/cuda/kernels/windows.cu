@@ -1,5 +1,6 @@
-// Average and max pooling along the middle axis of x [lines, length, width].
+// Average and max pooling along sequences, or the middle axis of x [lines, length, width].
 #include "reduce.cuh"
+#include "sliding.cuh"
 
 // The fields of primitives.Windows, in its order.
 #define WINDOW_PARAMETERS \
@@ -26,6 +27,23 @@ KERNEL reduce_windows(const Vector* __restrict__ x, Index lines, Index width, In
     const Window window(crew.span - line * count, WINDOW_ARGUMENTS);
     const States states = crew.reduce(window.start, wanted ? window.stop : 0, [&](Index position) {
         return x[(line * length + position) * width + crew.column];
+    });
+    if (!wanted || crew.member != 0) return;
+    out[crew.span * width + crew.column] = values_of(states, double(window.divisor));
+    if (extras) extras[crew.span * width + crew.column] = extras_of(states);
+}
+
+// reduce_windows for the sequences of x [rows, width].
+KERNEL reduce_sequence_windows(const Vector* __restrict__ x, Index width, Index depth,
+                               SLIDING_PARAMETERS, Vector* __restrict__ out,
+                               Extras* __restrict__ extras) {
+    const Crew crew(width, depth);
+    const bool wanted = crew.span < window_offsets[sequences] && crew.column < width;
+    const Place place(wanted ? crew.span : 0, SLIDING_ARGUMENTS);
+    const Window window(place.j, place.length, place.count, size, stride, place.padding_before,
+                        counts_padding ? place.length + place.padding_after : 0);
+    const States states = crew.reduce(window.start, wanted ? window.stop : 0, [&](Index position) {
+        return x[(place.start + position) * width + crew.column];
     });
     if (!wanted || crew.member != 0) return;
     out[crew.span * width + crew.column] = values_of(states, double(window.divisor));

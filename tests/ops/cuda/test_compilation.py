@@ -59,7 +59,7 @@ def test_the_only_atomic_is_an_integer_counter():
         (Module("segments", "float", 4, "Max"), "reduce_rows reduce_indexed_rows"),
         (Module("windows", "float", 4, "Sum"), "reduce_windows"),
         (Module("windows", "float", 4, "Max"), "reduce_windows"),
-        (Module("pointwise", "float", 4), "activate look_ahead"),
+        (Module("pointwise", "float", 4), "activate depthwise"),
     ],
     ids=lambda each: str(each) if isinstance(each, Module) else "",
 )
