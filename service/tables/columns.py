@@ -48,10 +48,7 @@ def to_texts(column: pa.ChunkedArray) -> list[str]:
     if not (is_text(array.type) or pa.types.is_null(array.type)):
         raise InputError(f"holds {array.type}, not text")
     _expect_no_nulls(array, depth=0)
-    try:
-        texts: list[str] = array.to_pylist()
-    except UnicodeDecodeError:
-        raise InputError("holds bytes that are not UTF-8") from None
+    texts: list[str] = array.to_pylist()
     return texts
 
 

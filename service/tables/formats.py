@@ -44,7 +44,6 @@ _SIGNATURES = {
     b"PK\3\4": "a zip archive or an Excel workbook",
     b"\x1f\x8b": "gzip",
 }
-_NOT_HELD = pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError, UnicodeDecodeError
 
 
 def format_of(path: Path) -> Format:
@@ -96,6 +95,6 @@ def write_table(path: Path, schema: pa.Schema, scored: Iterable[Scored]) -> None
     with staged(target) as staging:
         try:
             to.write(staging / target.name, schema, scored)
-        except _NOT_HELD as error:
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
             raise InputError(f"cannot write {path} as {to.name}: {error}") from None
         publish_file(staging / target.name, target)

@@ -18,8 +18,15 @@ def read(source: Source) -> Table:
         pre_buffer=False,
         page_checksum_verification=True,
     )
-    schema = file.schema_arrow
-    return Table(schema.names, schema, file.metadata.num_rows, _one_ahead(numbered(_parts(file))))
+    sizes = [_rows_at_once(file.metadata.row_group(n)) for n in range(file.num_row_groups)]
+    schema, batches = file.schema_arrow, _one_ahead(numbered(_parts(file, sizes)))
+    return Table(schema.names, schema, file.metadata.num_rows, batches)
+
+
+def _rows_at_once(group: pq.RowGroupMetaData) -> int:
+    chunks = map(group.column, range(group.num_columns))
+    size = sum(max(each.total_uncompressed_size, 8 * each.num_values) for each in chunks)
+    return int(min(BATCH_BYTES * group.num_rows // max(size, 1) + 1, MAX_ROWS_READ))
 
 
 def _one_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
@@ -30,14 +37,12 @@ def _one_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
             yield batch
 
 
-def _parts(file: pq.ParquetFile) -> Iterator[pa.RecordBatch]:
+def _parts(file: pq.ParquetFile, sizes: list[int]) -> Iterator[pa.RecordBatch]:
     with file:
-        for number in range(file.num_row_groups):
-            group = file.metadata.row_group(number)
-            chunks = map(group.column, range(group.num_columns))
-            size = sum(max(each.total_uncompressed_size, 8 * each.num_values) for each in chunks)
-            rows = min(BATCH_BYTES * group.num_rows // (size + 1) + 1, MAX_ROWS_READ)
-            yield from file.iter_batches(rows, [number], use_threads=False)
+        for number, rows in enumerate(sizes):
+            for part in file.iter_batches(rows, [number], use_threads=False):
+                part.validate(full=True)  # pyarrow trusts what a damaged page gives
+                yield part
 
 
 def write(path: Path, schema: pa.Schema, scored: Iterable[Scored]) -> None:

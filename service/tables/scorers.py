@@ -13,13 +13,15 @@ from ...models.model import Model
 from ...models.text import jobs
 from ...ops.batches import outermost_count
 from ...ops.errors import InputError, ModelError, quote
+from ...ops.limits import footprint
 from ...ops.sizes import FREE
 from ...ops.tensor import LoDTensor, Tensor
 from .columns import column_type, to_column, to_tensor, to_texts
 
 Columns = Mapping[str, pa.ChunkedArray]
 
-_RUN_BYTES = 64 << 20  # of tensors alive at one time
+_RUN_BYTES = 48 << 20  # of tensors alive at one time
+_OUTPUT_BYTES = 4 << 20  # of which a writer makes several copies
 _TEXTS_AT_ONCE, _CHARACTERS_AT_ONCE = 512, 1 << 18
 _TRIAL_ROWS, _TRIAL_LENGTH = 3, 60
 
@@ -69,10 +71,10 @@ class TensorScorer:
         return to_tensor(column, self._model.inputs[name])
 
     def parts(self, inputs: Mapping[str, LoDTensor], rows: int) -> int:
-        if not self._model.batches:
+        if not (self._model.batches and (estimate := self._model.estimate(inputs)).is_batchable):
             return rows
-        estimate = self._model.estimate(inputs)
-        return estimate.peak_bytes // _RUN_BYTES + 1 if estimate.is_batchable else rows
+        output_bytes = sum(map(footprint, estimate.outputs.values()))
+        return max(estimate.peak_bytes // _RUN_BYTES, output_bytes // _OUTPUT_BYTES) + 1
 
     def run(self, inputs: Mapping[str, LoDTensor], rows: int) -> list[pa.Array]:
         _expect_one_each(outputs := self._model.run(inputs), rows)

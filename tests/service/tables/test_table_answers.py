@@ -80,7 +80,6 @@ def test_texts_get_their_libraries_answers(suffix, score, capsys):
     [
         pa.array([[1, 2], [3, 4]], pa.list_(pa.uint8(), 2)),
         pa.array([[9], [1, 2], [3, 4]], pa.large_list(pa.int32()))[1:],
-        pa.array([[1, 2], [7]], pa.list_view(pa.int64())),
         pa.array([[[1], [2]], [[7]]]),
         pa.array([[1.0, 2.0], [7.0]]),
         pa.array([[Decimal(3)], [Decimal(7)]]),

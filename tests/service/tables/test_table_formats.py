@@ -152,6 +152,13 @@ def test_a_cut_or_mislabelled_file_is_refused(suffix, refusal, summing):
     assert cause in refusal(summing, name, "out.jsonl")
 
 
+def test_damaged_offsets_are_refused(refusal, summing):
+    content = Path(write("in.arrow", {"ids": [[1]] * 3, "s": ["abc"] * 3})).read_bytes()
+    good, bad = (np.array([0, 3, each, 9], "int32").tobytes() for each in (6, 2**30))
+    Path("in.arrow").write_bytes(content.replace(good, bad))
+    assert "damaged" in refusal(summing, "in.arrow", "out.jsonl")
+
+
 def test_paths_that_cannot_work_are_refused(refusal, summing):
     source = write("in.parquet", {"ids": [[1]], "raw": [[b"x"]]})
     Path("link.parquet").symlink_to(source)
@@ -179,10 +186,10 @@ for source in sys.argv[3:]:
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_ten_times_the_rows_take_no_more_memory(suffix, summing, tmp_path):
     """Each file is one row group or one record batch, of 12 MB and of 120."""
-    letters = np.random.default_rng(0).integers(97, 123, (12_000, 10_000), "uint8")
-    notes = pa.array(letters.view("S10000").ravel(), pa.string())
+    letters = np.random.default_rng(0).integers(97, 123, (40_000, 3000), "uint8")
+    notes = pa.array(letters.view("S3000").ravel(), pa.string())
     table = pa.table({"ids": [[1, 2]] * len(notes), "note": notes})
-    sources = [write(tmp_path / f"{n}.{suffix}", table[:n]) for n in (1200, 12_000)]
+    sources = [write(tmp_path / f"{n}.{suffix}", table[:n]) for n in (4000, 40_000)]
     command = sys.executable, "-c", PEAKS, summing, tmp_path / f"out.{suffix}", *sources
     ended = subprocess.run(command, capture_output=True, text=True, check=True)
     small, large = map(int, ended.stderr.split())
