@@ -15,7 +15,7 @@ _IN_SOME_OPS = {
     "arg_max arg_min": "axis",
     "assign_value": "bool_values fp32_values fp64_values int32_values int64_values",
     "batch_norm": "momentum use_global_stats",
-    "conv2d depthwise_conv2d": """
+    "conv2d conv2d_transpose depthwise_conv2d": """
         exhaustive_search fuse_alpha fuse_beta fuse_brelu_threshold paddings use_addto
         workspace_size_MB""",
     "clip": "max min",
@@ -24,10 +24,12 @@ _IN_SOME_OPS = {
     "expand_as_v2": "target_shape",
     "fill_constant fill_constant_batch_size_like": "str_value value",
     "gather": "overwrite",
+    "im2sequence": "out_stride",
     "lod_reset": "target_lod",
     "lookup_table lookup_table_v2": """
         entry entry_config epmap grad_inplace height_sections is_distributed is_sparse
         remote_prefetch slot table_class table_names trainer_id""",
+    "nearest_interp_v2": "align_mode out_d out_h out_w",
     "one_hot one_hot_v2": "dtype",
     "p_norm": "axis epsilon",
     "pool2d max_pool2d_with_index": "ceil_mode exclusive ksize padding_algorithm paddings strides",

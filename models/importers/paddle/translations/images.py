@@ -5,6 +5,7 @@ from .....ops.families.images import Paddings
 from .....ops.tensor import Tensor
 from ..draft import Unsupported
 from ..paddle_op import PaddleOp, Results, translates
+from .shapes import merge_axes
 
 
 @translates("conv2d", "depthwise_conv2d")
@@ -34,9 +35,42 @@ def _paddings(op: PaddleOp) -> Paddings:
     return pads * 2 if len(pads) == 2 else pads[::2] + pads[1::2]
 
 
+@translates("conv2d_transpose")
+def conv2d_transpose(op: PaddleOp) -> Results:
+    """With windows that tile the result, each pixel becomes one by a 1 x 1 convolution."""
+    weight = op.input("Filter")
+    if not (
+        op.attrs("strides", int) == list(weight.shape[2:])
+        and op.attrs("dilations", int) in ([], [1, 1])
+        and _paddings(op) in ("valid", [0] * 4)
+        and not any(op.attrs("output_padding", int) + op.attrs("output_size", int))
+        and (op.attr("groups", 1), op.attr("data_format", "NCHW") == "NHWC") == (1, False)
+    ):
+        raise Unsupported("groups, NHWC, or windows that do not tile the result")
+    filters = op.emit("transpose", op.emit("flatten", weight, start_axis=1), axes=[1, 0])
+    taps = op.emit("conv2d", op.input("Input"), op.emit("unsqueeze", filters, axes=[2, 3]))
+    taps = op.emit("unsqueeze", taps, axes=[2, 3])
+    taps = op.emit("reshape", taps, shape=[0, *weight.shape[1:], 0, 0])
+    tiles = op.emit("transpose", taps, axes=[0, 1, 4, 2, 5, 3])
+    return {"Output": merge_axes(op, merge_axes(op, tiles, 4, 6), 2, 4)}
+
+
+@translates("nearest_interp_v2")
+def nearest_interp(op: PaddleOp) -> Tensor:
+    x, scales = op.dense(op.input()), op.attrs("scale", float, "Scale")
+    first = 1 if op.attr("data_layout", "NCHW") == "NHWC" else 2
+    if op.attr("interp_method", "nearest") != "nearest" or op.attr("align_corners", True):
+        raise Unsupported("align_corners, or another method")
+    # With other scales Paddle's pixel depends on how it rounds their reciprocals.
+    if x.ndim != 4 or len(scales) != 2 or not {*scales} <= {1, 2, 4, 8, 16, 32}:
+        raise Unsupported("a scale that is not a power of two up to 32, on each of two axes")
+    for axis, scale in ((first + 1, scales[1]), (first, scales[0])):
+        x = merge_axes(op, op.emit("stack", [x] * int(scale), axis=axis + 1), axis, axis + 2)
+    return x
+
+
 @translates("im2sequence", lod_from=())
 def im2sequence(op: PaddleOp) -> Tensor:
-    op.attrs("out_stride", int)  # it applies only to the images' true sizes, Y, which is refused
     return op.emit(
         "im2sequence",
         op.input(),
