@@ -14,7 +14,8 @@ conv(dilations=[2, 2], padding_algorithm="SAME")  # which drops the dilations
 conv(dilations=[2, 1], paddings=[1, 1], padding_algorithm="VALID")
 conv(Filter=stored(6, 2, 1, 1), groups=2, strides=[4, 4], padding_algorithm="SAME")
 conv(Input=NHWC, data_format="NHWC", paddings=[1, 0, 0, 2])
-conv(Bias=stored(3), use_mkldnn=True, only=2)  # only oneDNN adds it
+conv(Bias=stored(3), use_mkldnn=True, only=1)  # Paddle 2 does not save this input
+conv(Bias=stored(3), only=1, expect=refused("the input 'Bias'"))
 conv(Input=ragged(4, 3, 3))
 conv(Input=dense(4, 3, -1, dtype="float64"), Filter=stored(2, 4, 2, 2, dtype="float64"))
 depthwise = partial(one, "depthwise_conv2d", "Output", Input=IMAGE, groups=4)

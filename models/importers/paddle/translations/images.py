@@ -16,7 +16,7 @@ def conv2d(op: PaddleOp) -> Results:
         "conv2d",
         op.emit("transpose", x, axes=[0, 3, 1, 2]) if is_nhwc else x,
         op.input("Filter"),
-        op.optional("Bias"),
+        op.optional("Bias") if op.attr("use_mkldnn", False) else None,  # only oneDNN adds it
         strides=op.attrs("strides", int) or None,
         paddings=paddings,
         dilations=dilations if dilations and paddings != "same" else None,  # as Paddle drops them
