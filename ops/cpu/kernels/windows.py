@@ -46,6 +46,21 @@ def _window(line: Line, j: int, sliding: Sliding) -> Any:
     return start, stop, padded if sliding.counts_padding else stop - start
 
 
+@inlined
+def _pool_narrow(
+    x: Numbers, inner: int, line: Line, js: Any, sliding: Sliding, take_max: bool, out: Numbers
+) -> None:
+    """Short windows over rows that fit a register, where choosing how to reduce would dominate."""
+    for j in js:
+        start, stop, divisor = _window(line, j, sliding)
+        pooled, at = load(x + start * inner, 1, inner), (start + 1) * inner
+        while at < stop * inner:  # LLVM would unroll a `for`, to the cost of small windows
+            values = load(x + at, 1, inner)
+            pooled = maximum(pooled, values) if take_max else pooled + values
+            at += inner
+        store(out + j * inner, pooled if take_max else pooled / divisor, inner)
+
+
 @kernel
 def pool_rows(
     x: Numbers,
@@ -75,20 +90,24 @@ def pool_rows(
     """
     rows, windows = Sequences(offsets, outer, length), Sequences(window_offsets, outer, count)
     sliding = Sliding(size, stride, dilation, before, after, is_same, counts_padding)
+    is_narrow = inner <= lanes(x) and 0 < size < 2 * lanes(x) and not mask
     sequence, window = sequence_of(windows, part.start), part.start
     while window < part.stop:
         line = line_of(rows, windows, sequence, sliding)
         source = InputRows(x + line.start * inner, inner, no_index, 0, -1, x)
-        while window < min(line.first_window + line.windows, part.stop):
-            start, stop, divisor = _window(line, window - line.first_window, sliding)
-            at = window * inner
-            if mask:
-                argmax_rows(source.x, inner, start, stop, out + at, mask + at)
-            else:
-                scale = 1.0 if take_max else float(divisor)
-                reduce_rows(source, start, stop, take_max, scale, out + at, scratch)
-            window += 1
-        sequence += 1
+        js = range(window - line.first_window, min(line.windows, part.stop - line.first_window))
+        first = line.first_window * inner
+        if is_narrow:
+            _pool_narrow(source.x, inner, line, js, sliding, take_max, out + first)
+        else:
+            for j in js:
+                (start, stop, divisor), at = _window(line, j, sliding), first + j * inner
+                if mask:
+                    argmax_rows(source.x, inner, start, stop, out + at, mask + at)
+                else:
+                    scale = 1.0 if take_max else float(divisor)
+                    reduce_rows(source, start, stop, take_max, scale, out + at, scratch)
+        sequence, window = sequence + 1, line.first_window + line.windows
 
 
 @inlined
