@@ -15,11 +15,13 @@ from ..models.graph import Graph
 from ..models.memory import reporting_memory
 from ..models.model import Model
 from ..models.optimiser import simplify
+from ..models.optional import marked, marks_of
 from ..ops.arrays import Array
 from ..ops.dtypes import INT64
 from ..ops.errors import ModelError, quote, unknown
 from ..ops.tensor import Tensor
 from .builder import OPSET
+from .defaults import add_default_offsets, default_arrays
 from .domain import VERSION, check_domain
 from .manifest import write_manifest
 from .naming import Names, tensor_names
@@ -149,6 +151,7 @@ def _without_weights(
     left = {name for node in nodes if node.domain and mode == "opaque" for name in node.input}
     unchecked = (names[name] for name in graph.inputs if not left.issuperset(names[name][1:]))
     add_offset_checks(body, unchecked, functions)
+    add_default_offsets(body, graph, names)
     opsets = {"": OPSET} | {node.domain: VERSION for node in nodes if node.domain}
     model = helper.make_model(
         body,
@@ -165,7 +168,7 @@ def _without_weights(
     weights = _weight_arrays(graph, names)
     del model.graph.input[len(model.graph.input) - len(weights) :]
     write_manifest(model, mode, graph, names)
-    return model, weights
+    return model, weights | default_arrays(graph, names)
 
 
 def _as_it_runs(graph: Graph) -> Graph:
@@ -177,6 +180,7 @@ def _as_it_runs(graph: Graph) -> Graph:
         name: Tensor(tensor.dtype, tensor.shape, tuple(map(copy.copy, tensor.levels)))
         for name, tensor in graph.inputs.items()
     }
+    inputs = marked(inputs, marks_of(graph.inputs))
     return simplify(Graph(inputs, graph.weights, graph.nodes, graph.outputs))
 
 

@@ -16,6 +16,7 @@ from ..ops.tensor import Constant, Tensor
 from .graph import Graph
 from .graph_builder import GraphBuilder, RecordedCall
 from .model import Model
+from .optional import Mark
 
 
 class Symbol(Symbolic):
@@ -81,9 +82,14 @@ class Symbol(Symbolic):
 
 
 class Input(Symbol):
-    """An input of the model being composed; None in `shape` is a free size."""
+    """An input of the model being composed; None in `shape` is a free size.
 
-    __slots__ = ("name",)
+    A request may leave out a ragged input that is `optional`, and its sequences are then empty.
+    Give the name of the required input that says how many there are, or True for the model's
+    first one that fits.
+    """
+
+    __slots__ = ("name", "optional")
 
     def __init__(
         self,
@@ -91,13 +97,17 @@ class Input(Symbol):
         shape: Iterable[int | None],
         dtype: DTypeLike = "float32",
         lod_level: int = 0,
+        *,
+        optional: Mark = False,
     ) -> None:
         if not name or not isinstance(name, str):
             raise InputError(
                 f'an Input starts with its name, as in Input("x", [None, 4]); got {quote(name)}'
             )
+        if not isinstance(optional, Mark):
+            raise InputError(f"optional is True or the name of an input, got {quote(optional)}")
         super().__init__(Tensor.declare(dtype, shape, lod_level))
-        self.name = name
+        self.name, self.optional = name, optional
 
 
 def _frozen(tensor: Tensor) -> Tensor:
@@ -137,7 +147,8 @@ def graph_of(outputs: Mapping[str, Symbol], inputs: Iterable[Input] | None = Non
     builder = GraphBuilder({})
     for position, call in enumerate(calls):
         builder.add(call, f"{call.op.name}_{position}")
-    return builder.finish(named, outputs)
+    marks = {name: each.optional for name, each in named.items() if each.optional is not False}
+    return builder.finish(named, outputs).with_optional(marks)
 
 
 def _calls_behind(symbols: Iterable[Tensor]) -> list[RecordedCall]:

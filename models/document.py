@@ -18,6 +18,7 @@ from ..ops.validation import Strict, explain, whole
 from .graph import Graph, Node
 from .json_rules import read_numbers
 from .migrations import Format1Nodes, with_plain_zeros
+from .optional import OptionalInput, marked
 
 FORMAT = 2
 NO_DATA = "the weight has no data"
@@ -46,6 +47,11 @@ class InputDocument(Strict):
     dtype: DTypeField
     shape: Annotated[list[FreeExtent], Field(max_length=MAX_RANK)]
     lod_level: Extent = 0
+    optional: bool | Name | None = Field(
+        None,
+        description="Lets a request leave it out. The input that then says how many empty "
+        "sequences it has, or true for the first that fits.",
+    )
 
 
 class WeightDocument(Strict):
@@ -91,6 +97,7 @@ def parse_graph(
         name: _within(f"inputs.{name}", Tensor.declare, each.dtype, each.shape, each.lod_level)
         for name, each in parsed.inputs.items()
     }
+    inputs = marked(inputs, {name: each.optional or False for name, each in parsed.inputs.items()})
     weights = {
         name: _within(f"weights.{name}", _weight, parsed.weights.get(name), stored.get(name))
         for name in {**parsed.weights, **stored}
@@ -110,7 +117,7 @@ def describe_graph(graph: Graph) -> dict[str, Any]:
     """The document of a graph, without the weights' data."""
     return {
         "format": FORMAT,
-        "inputs": {name: describe_tensor(tensor) for name, tensor in graph.inputs.items()},
+        "inputs": {name: describe_input(tensor) for name, tensor in graph.inputs.items()},
         "weights": {
             name: {"dtype": weight.dtype.name, "shape": list(weight.shape)}
             | ({"lod": weight.lod} if weight.levels else {})
@@ -129,6 +136,11 @@ def describe_graph(graph: Graph) -> dict[str, Any]:
         ],
         "outputs": list(graph.outputs),
     }
+
+
+def describe_input(declared: Tensor) -> dict[str, Any]:
+    mark = {"optional": declared.like} if isinstance(declared, OptionalInput) else {}
+    return describe_tensor(declared) | mark
 
 
 def describe_tensor(tensor: Tensor) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from ..ops.limits import Budget, Limits
 from ..ops.plan import Plan
 from ..ops.registry import find_op, graph_ops
 from ..ops.tensor import Constant, Tensor
+from .optional import Mark, marked, marks_of
 
 Source = str | tuple[str, ...]  # a value's name, or several for a variadic input
 
@@ -183,6 +184,13 @@ class Graph:
         weights = {name: weight for name, weight in self.weights.items() if name in needed}
         return Graph(self.inputs, weights, nodes, outputs)
 
+    def with_optional(self, marks: Mapping[str, Mark]) -> "Graph":
+        """The graph with inputs marked anew, as `Input(name, ..., optional=mark)` would."""
+        if not marks:
+            return self
+        inputs = marked(self.inputs, {**marks_of(self.inputs), **marks})
+        return Graph(inputs, self.weights, self.nodes, self.outputs)
+
     def renamed(self, names: Mapping[str, str]) -> "Graph":
         """The graph with inputs and outputs called otherwise. An inner value in the way yields."""
         public = [*self.inputs, *self.outputs]
@@ -196,8 +204,13 @@ class Graph:
         for name in new_names:
             if name in self.values and name not in public:
                 renames[name] = fresh_name(name, {*self.values, *renames.values()})
+        inputs = {renames.get(name, name): tensor for name, tensor in self.inputs.items()}
+        marks = {
+            renames.get(name, name): renames.get(like, like)
+            for name, like in marks_of(self.inputs).items()
+        }
         return Graph(
-            {renames.get(name, name): tensor for name, tensor in self.inputs.items()},
+            marked(inputs, marks),
             {renames.get(name, name): weight for name, weight in self.weights.items()},
             [node.renamed(renames) for node in self.nodes],
             [renames.get(name, name) for name in self.outputs],

@@ -19,6 +19,7 @@ from ..ops.tensor import LoDTensor, Tensor
 from .executor import Executor, RunEstimate
 from .graph import Graph
 from .optimiser import optimise, pin_ranks
+from .optional import OptionalInput, filled_in
 from .storage import Definition, save_model
 from .text import Text, Vocabulary, jobs, text_for
 from .text.spans import Span
@@ -49,7 +50,7 @@ class Model:
         self.graph, self.text, self._optimize = graph, text, optimize
         self.backend = chosen = backend_for(backend)
         self.inputs = graph.inputs
-        self.outputs = {name: graph.values[name] for name in graph.outputs}
+        self.outputs = {name: graph.values[name].without_values() for name in graph.outputs}
         running = optimise(graph) if optimize else pin_ranks(graph)
         weights = {name: self.backend.keep(weight) for name, weight in running.weights.items()}
 
@@ -178,7 +179,7 @@ class Model:
         return names
 
     def check_inputs(self, inputs: Mapping[str, Any]) -> dict[str, LoDTensor]:
-        """The inputs in their declared dtypes and ranks, as `run` would take them."""
+        """The inputs as `run` takes them: in their declared dtypes and ranks, and none left out."""
         if type(inputs) is not dict and not isinstance(inputs, Mapping):
             raise InputError(
                 f"inputs are given by name, as in {{{quote(next(iter(self.inputs), 'x'))}: x}}"
@@ -189,15 +190,17 @@ class Model:
                     raise InputError(
                         unknown("input", name, self.inputs), f"inputs.{str(name)[:80]}"
                     )
-            missing = next(name for name in self.inputs if name not in inputs)
-            raise InputError(f"the input {quote(missing)} is required", f"inputs.{missing}")
         tensors = {}
         for name, declared in self.inputs.items():
+            if (value := inputs.get(name)) is None:
+                if isinstance(declared, OptionalInput):
+                    continue
+                raise InputError(f"the input {quote(name)} is required", f"inputs.{name}")
             try:
-                tensors[name] = _conform(inputs[name], declared)
+                tensors[name] = _conform(value, declared)
             except InputError as error:
                 raise error.within(f"inputs.{name}") from None
-        return tensors
+        return tensors if len(tensors) == len(self.inputs) else filled_in(self.inputs, tensors)
 
     def __copy__(self) -> Self:
         """It shares the packed weights."""

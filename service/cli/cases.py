@@ -9,6 +9,7 @@ import numpy as np
 
 from ...models.json_rules import parse_json_file
 from ...models.model import Model
+from ...models.optional import OptionalInput
 from ...ops.arrays import Array
 from ...ops.errors import InputError, LodserveError, quote, unknown
 from ...ops.inputs import with_rank
@@ -135,6 +136,8 @@ def _read_tensors(
     for name, value in given.items():
         if name not in declared:
             raise InputError(unknown(kind, name, declared))
+        if value is None and isinstance(declared[name], OptionalInput):
+            continue
         written = TensorJSON(value, JSONBody(b"", limits), f"{kind}s.{name}")
         tensors[name] = with_rank(written.read(declared[name].dtype), declared[name].shape)
     return tensors

@@ -7,6 +7,7 @@ from ...loading import read_model
 from ...models.executor import Group
 from ...models.model import Model
 from ...models.optimiser import simplify
+from ...models.optional import OptionalInput
 from ...ops.plugins import load_plugins
 from ...ops.sizes import show
 from ...ops.tensor import Tensor
@@ -43,6 +44,7 @@ def _signatures(tensors: Mapping[str, Tensor]) -> dict[str, str]:
     return {
         name: f"{each.dtype}{show(each.shape)}"
         + (f", lod_level {each.lod_level}" if each.levels else "")
+        + (f", optional like {each.like}" if isinstance(each, OptionalInput) else "")
         for name, each in tensors.items()
     }
 

@@ -69,7 +69,7 @@ class Calls:
             if not outputs:
                 problem = "name at least one output, or leave `outputs` out for all"
                 raise InputError(problem, "outputs")
-        dtypes = {}
+        inputs, dtypes = {name: each for name, each in inputs.items() if each is not None}, {}
         if not all(map(states_dtype, inputs.values())):  # Python's numbers take the model's dtypes
             dtypes = yield from self._ask(Request("GET", f"/v1/models/{_segment(model)}"), _dtypes)
         tensors = {}

@@ -2,7 +2,7 @@
 
 import functools
 
-from ...models.document import describe_tensor
+from ...models.document import describe_input, describe_tensor
 from ...ops.declaration import Op
 from ..formats.json.write import strict_json
 from ..formats.v1.schemas import ModelDescription, OpDescription
@@ -49,7 +49,7 @@ def describe_model(name: str, entry: Entry, created: int) -> ModelDescription:
             "ready": model is not None,
             "reason": entry.reason,
             "digest": entry.served and entry.served.digest,
-            "inputs": {key: describe_tensor(tensor) for key, tensor in inputs.items()},
+            "inputs": {key: describe_input(tensor) for key, tensor in inputs.items()},
             "outputs": {key: describe_tensor(tensor) for key, tensor in outputs.items()},
             "batches": bool(model and model.batches),
             "tasks": model.tasks if model else [],

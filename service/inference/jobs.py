@@ -45,12 +45,16 @@ class ModelJob(Job):
         name: str | None = None,
     ) -> None:
         """Graphs that come with their requests have no `name`, and share one queue."""
-        self.cost = cost = estimate_cost(model, inputs, outputs, limits)
         for key, declared in model.inputs.items():
-            given = inputs[key]
-            if given.dtype != declared.dtype or len(given.shape) != len(declared.shape):
+            given = inputs.get(key)
+            if (
+                given is None
+                or given.dtype != declared.dtype
+                or len(given.shape) != len(declared.shape)
+            ):
                 inputs = model.check_inputs(inputs)  # so that it can be joined to any other
                 break
+        self.cost = cost = estimate_cost(model, inputs, outputs, limits)
         self.model, self.inputs = model, inputs
         self.work, self.peak_bytes, self.rows = cost.work, cost.peak_bytes, cost.rows
         self.tensor_count = model.graph.read_count

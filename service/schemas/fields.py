@@ -19,6 +19,7 @@ from pydantic import (
 from typing_extensions import TypeAliasType
 
 from ...models.json_rules import NON_FINITE
+from ...models.optional import OptionalInput
 from ...ops.dtypes import DTYPES, INTEGERS, DType
 from ...ops.inputs import InputSlot
 from ...ops.sizes import show
@@ -49,6 +50,9 @@ def declared_field(declared: Tensor) -> tuple[Any, Any]:
     dtypes = {dtype for dtype in DTYPES if dtype.kind == declared.dtype.kind}
     form = _tensor(dtypes, _vector_or_column(declared.declared_shape), False, [declared.lod_level])
     about = f"{declared.dtype}{show(declared.shape)} with {declared.lod_level} LoD level(s)"
+    if isinstance(declared, OptionalInput):
+        about += f". Left out, it has empty sequences, counted by {declared.like}"
+        return Annotated[form | None, Field(description=about)], None
     return Annotated[form, Field(description=about)], ...
 
 

@@ -13,6 +13,7 @@ import pytest
 
 from lodserve import Input, LoDTensor, compose, ops
 from support.cases import DATA, MODEL_TOLERANCES, assert_outputs, model_cases, tensors
+from support.optional import every_request, scorer
 from support.server import as_request, outputs_of, serving
 
 RECORDED = sorted(path.name for path in (DATA / "paddle").iterdir())
@@ -44,6 +45,7 @@ def server(tmp_path_factory, troublesome):
     folder = tmp_path_factory.mktemp("models")
     for name, outputs in composed_models():
         compose(outputs, backend="numpy").save(folder / name)
+    scorer().save(folder / "optional")
     recorded = [DATA / "paddle" / name for name in RECORDED]
     with serving(*recorded, "--model-dir", folder, "--max-batch-rows", 500, *troublesome) as server:
         yield server
@@ -71,6 +73,14 @@ def together(server):
         return replies, server.metric("lodserve_batch_requests_count", model=model) - before
 
     return together
+
+
+def test_requests_that_leave_out_different_inputs_share_a_batch(together):
+    requests = list(every_request())
+    replies, runs = together("optional", [as_request(each) for each, _ in requests])
+    for reply, (_, want) in zip(replies, requests, strict=True):
+        assert_outputs(outputs_of(reply), want)
+    assert runs == 1
 
 
 def test_vectors_columns_and_empty_features_share_a_batch(together):

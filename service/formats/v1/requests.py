@@ -70,6 +70,7 @@ def read_inputs(
     return {
         name: TensorJSON(value, body, f"inputs.{name[:80]}").read(declared[name].dtype)
         for name, value in given.items()
+        if value is not None
     }
 
 

@@ -1,11 +1,11 @@
 """The bodies of the /v1 routes, as pydantic models."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NotRequired
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, SkipValidation
-from typing_extensions import TypeAliasType
+from typing_extensions import TypeAliasType, TypedDict
 
-from ....models.document import FORMAT, GraphDocument, InputDocument, Name
+from ....models.document import FORMAT, GraphDocument, Name
 from ....ops.validation import Strict, whole
 from ..json.document import materialize
 from ..validation import (
@@ -64,7 +64,10 @@ class TensorObject(Strict):
 
 
 TensorForm = TypeAliasType("TensorForm", TensorObject | Numbers | Number)
-Tensors = Annotated[dict[str, SkipValidation[TensorForm]], Field(description="Tensors by name.")]
+Tensors = Annotated[
+    dict[str, SkipValidation[TensorForm | None]],
+    Field(description="Tensors by name. Null leaves one out."),
+]
 
 
 class OpRequest(Strict):
@@ -151,13 +154,24 @@ class OpenAIModel(BaseModel):
     owned_by: str = "lodserve"
 
 
+class TensorDescription(TypedDict):
+    """A null in `shape` is a free size."""
+
+    dtype: Dtype
+    shape: list[int | None]
+    lod_level: int
+    optional: NotRequired[
+        Annotated[str, Field(description="It may be left out; this input counts its sequences.")]
+    ]
+
+
 class ModelDescription(OpenAIModel):
     name: str
     ready: bool
     reason: str | None = Field(description="Why it is not loaded, or its last load failed.")
     digest: str | None = Field(description="A SHA-256 of the graph and weights that are served.")
-    inputs: dict[str, InputDocument]
-    outputs: dict[str, InputDocument]
+    inputs: dict[str, TensorDescription]
+    outputs: dict[str, TensorDescription]
     batches: bool = Field(description="Whether concurrent requests share a batch.")
     tasks: list[str] = Field(description="Which of embed, rerank, classify and tag it can do.")
     max_length: int | None = Field(description="The tokens of one text, special ones included.")

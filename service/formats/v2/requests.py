@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ....models.optional import OptionalInput
 from ....ops.arrays import Array
 from ....ops.declaration import Op
 from ....ops.dtypes import NAMES
@@ -69,6 +70,8 @@ class V2Request:
             if name in declared and tensor.lod_level < declared[name].lod_level:
                 missing = offsets_name(name, tensor.lod_level)
                 problem = f"the input {quote(missing)} is required: the offsets, as INT64"
+                if isinstance(declared[name], OptionalInput):
+                    problem += f"; or leave out {quote(name)} too"
                 raise InputError(problem, f"inputs.{missing}")
         return tensors
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import orjson
 
+from ....models.optional import OptionalInput
 from ....ops.arrays import Array
 from ....ops.dtypes import NAMES
 from ....ops.errors import InputError, quote, unknown
@@ -12,7 +13,7 @@ from ....ops.offset_names import offsets_name
 from ....ops.sizes import is_free
 from ....ops.tensor import LoDTensor, Tensor
 from ..json.write import write_array
-from .schemas import VERSION, InferRequest, OutputParameters, TensorMetadata
+from .schemas import VERSION, InferRequest, InputMetadata, OutputParameters, TensorMetadata
 
 _NO_PARAMETERS = OutputParameters.model_validate({})
 
@@ -79,3 +80,11 @@ def tensor_metadata(tensors: Mapping[str, Tensor]) -> list[TensorMetadata]:
             for depth in range(tensor.lod_level)
         ]
     return described
+
+
+def input_metadata(inputs: Mapping[str, Tensor]) -> list[InputMetadata]:
+    return [
+        InputMetadata(**dict(part), optional=isinstance(declared, OptionalInput) or None)
+        for name, declared in inputs.items()
+        for part in tensor_metadata({name: declared})
+    ]

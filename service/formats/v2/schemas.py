@@ -99,6 +99,10 @@ class TensorMetadata(_Reply):
     shape: list[int]
 
 
+class InputMetadata(TensorMetadata):
+    optional: bool | None = Field(None, description="A tensor is left out with all its offsets.")
+
+
 class InferOutput(TensorMetadata):
     parameters: dict[str, int] | None = None
     data: list[Number] | None = None
@@ -122,7 +126,7 @@ class ModelMetadata(_Reply):
     versions: list[str]
     platform: str
     digest: str
-    inputs: list[TensorMetadata]
+    inputs: list[InputMetadata]
     outputs: list[TensorMetadata]
 
 

@@ -16,7 +16,7 @@ from ...formats.json.body import Body, ParseLimits
 from ...formats.json.document import read_document
 from ...formats.v2 import HEADER_LENGTH, schemas
 from ...formats.v2.requests import V2Request
-from ...formats.v2.responses import tensor_metadata, write_response
+from ...formats.v2.responses import input_metadata, tensor_metadata, write_response
 from ...formats.v2.schemas import VERSION
 from ...formats.validation import Schema, validate
 from ..access import check_writes
@@ -71,7 +71,7 @@ async def model_ready(context: Context, name: str) -> dict[str, str | bool]:
     return {"name": name, "ready": True}
 
 
-@_model_route("GET", "")
+@_model_route("GET", "", response_model_exclude_none=True)
 async def model_metadata(context: Context, name: str) -> schemas.ModelMetadata:
     model = await _find(context, name)
     if isinstance(model, Op):
@@ -81,7 +81,7 @@ async def model_metadata(context: Context, name: str) -> schemas.ModelMetadata:
         versions=[VERSION],
         platform="lodserve",
         digest=str(context.digest),
-        inputs=tensor_metadata(model.inputs),
+        inputs=input_metadata(model.inputs),
         outputs=tensor_metadata(model.outputs),
     )
 
@@ -94,6 +94,7 @@ async def model_config(context: Context, name: str) -> dict[str, Any]:
     for key, tensors in (("input", metadata.inputs), ("output", metadata.outputs)):
         config[key] = [
             {"name": each.name, "data_type": f"TYPE_{each.datatype}", "dims": each.shape}
+            | each.model_dump(include={"optional"}, exclude_none=True)
             for each in tensors
         ]
     return config

@@ -94,8 +94,9 @@ export async function useTriedExample(model, signal) {
   model.isGuess = false;
 }
 
-function describeInput({ dtype, shape, lod_level: levels }) {
-  return dtype + showShape(shape) + (levels ? ` · ${counted(levels, "LoD level")}` : "");
+function describeInput({ dtype, shape, lod_level: levels, optional }) {
+  const notes = [dtype + showShape(shape), levels && counted(levels, "LoD level")];
+  return [...notes, optional && "optional"].filter(Boolean).join(" · ");
 }
 
 /** A batch of two that fits a model's input: as many sequences, or as many dense rows. */
