@@ -38,7 +38,8 @@ TABLES = {
     "pools": r" pool,",
     "expand": r"^expand",
     "recurrences": r"(?i)^(lstm|gru)",
-    "windows": r"pool1d,",
+    "windows": r"^\w+pool1d,",
+    "signals": r"^ragged ",
 }
 
 
@@ -62,6 +63,8 @@ def cells(times: dict) -> dict[str, str]:
         row["…in one call"] = ratio(ways["one call"] / ours)
     if "our functions export" in ways:
         row["…in `functions` mode"] = ratio(ways["our functions export"] / ours)
+    if even := times["lodserve"].get("even"):
+        row["Time over an even batch's"] = f"{ours / even:.2f}"
     row |= {f"Of {limit}": f"{t / ours:.0%}" for limit, t in times.get("machine", {}).items()}
     return row | (
         {"Two threads": ratio(ours / best["two_threads"])} if "two_threads" in best else {}

@@ -71,6 +71,8 @@ def report(name: str, times: dict) -> str:
             notes.append(f"{ways[best] / ours:.0%} of {best}")
         elif engine == "two_threads":
             notes.append(f"{ours / ways[best]:.2f}x on two threads")
+        elif "even" in ways:
+            notes.append(f"{ours / ways['even']:.2f} of the time of an even batch")
         elif engine != US:
             shown = dict.fromkeys([best, *(way for way in ways if way == "one call")])
             notes += [f"{ways[way] / ours:.2f}x {engine} {way}".strip() for way in shown]

@@ -217,9 +217,30 @@ def window_cases() -> Iterator[Case]:
             yield Case(name, "pool1d", lambda s=shape: {"x": normal(*s)}, {"op": op, **attrs})
 
 
+def signal_cases() -> Iterator[Case]:
+    """64 signals: the median has about 250 rows, and the longest about 5,000."""
+    lengths = 10 + np.random.default_rng(0).lognormal(np.log(250), 1.5, 64).astype("int64")
+    lod, peers = np.cumsum([0, *lengths]), ("torch",)
+
+    def with_weight(width, shape):
+        return rows(lod, width) | {"weight": normal(*shape) / (shape[1] * shape[2]) ** 0.5}
+
+    for width in (3, 128):
+        for how in ("max", "avg"):
+            name = f"ragged {how}_pool1d, k 3, s 2, {width} channels"
+            yield Case(name, "signal_pool", partial(rows, lod, width), {"op": f"{how}_pool1d"}, peers)
+    for label, width, shape, attrs in (
+        ("1 to 64", 1, (64, 1, 10), {"stride": 5, "padding": 0}),
+        ("80 to 256", 80, (256, 80, 3), {"stride": 2, "padding": 1}),
+        ("256 depthwise", 256, (256, 1, 15), {"stride": 2, "padding": 7, "groups": 256}),
+    ):
+        name = f"ragged convolution, k {shape[2]}, s {attrs['stride']}, {label}"
+        yield Case(name, "signal_conv", partial(with_weight, width, shape), attrs, peers)
+
+
 def all_cases(workspace: Path, models: Path) -> Iterator[Case]:
     if models.exists():
         yield from encoder_cases(models)
     yield from model_cases(workspace)
-    for family in (pooling_cases, expansion_cases, recurrent_cases, window_cases):
+    for family in (pooling_cases, expansion_cases, recurrent_cases, window_cases, signal_cases):
         yield from family()

@@ -1,5 +1,7 @@
 """lodserve, through its public API with every check on."""
 
+import numpy as np
+
 import lodserve
 from lodserve import Input, LoDTensor, compose, layers, ops
 
@@ -62,3 +64,23 @@ def recurrence(arrays, cell):
 def pool1d(arrays, op, **attrs):
     function = getattr(ops, op)
     return {"": lambda: function(arrays["x"], **attrs)}
+
+
+def _skewed_and_even(layer, arrays):
+    """The second way has the same rows, in sequences of one length."""
+    x, lod = arrays["x"], arrays["x.lod0"]
+    model = compose({"out": layer(Input("x", [None, x.shape[1]], lod_level=1))})
+    even = {"x": x, "x.lod0": np.linspace(0, len(x), len(lod)).astype("int64")}
+    return _running(model, arrays) | {"even": _running(model, even)[""]}
+
+
+def signal_pool(arrays, op):
+    return _skewed_and_even(lambda x: getattr(ops, op)(x, kernel_size=3, stride=2), arrays)
+
+
+def signal_conv(arrays, **attrs):
+    filters, _, size = arrays["weight"].shape
+    weight = arrays["weight"].T.reshape(-1, filters)
+    return _skewed_and_even(
+        lambda x: ops.sequence_conv(x, weight, filter_size=size, **attrs), arrays
+    )

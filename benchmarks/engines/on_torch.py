@@ -60,3 +60,43 @@ def pool1d(arrays, op, **attrs):
     if "return_mask" in attrs:
         attrs["return_indices"] = attrs.pop("return_mask")
     return {"": partial(getattr(functional, op), torch.from_numpy(arrays["x"]), **attrs)}
+
+
+def _on_signals(layer, layer_2d, arrays):
+    """One signal at a time, and padded in buckets of like length; channels first, and last."""
+    signals = torch.from_numpy(arrays["x"]).split(np.diff(arrays["x.lod0"]).tolist())
+    counts = [layer(each.T[None]).shape[-1] for each in signals]
+    order = np.argsort([len(each) for each in signals])
+
+    def way(size, is_channels_last):
+        buckets = np.split(order, range(size, len(order), size))
+        padded = [rnn.pad_sequence([signals[i] for i in each], True).mT for each in buckets]
+        inputs = [each[:, :, None] if is_channels_last else each.contiguous() for each in padded]
+        run = layer_2d if is_channels_last else layer
+
+        def unpad(results):
+            rows = [each.flatten(1).T for result in results for each in result]
+            return torch.cat([rows[at][:n] for at, n in zip(order.argsort(), counts, strict=True)])
+
+        return lambda: [run(each) for each in inputs], unpad
+
+    return {
+        f"buckets of {size}{', channels last' * is_last}": way(size, is_last)
+        for size in (1, 4, 16, 64)
+        for is_last in (False, True)
+    }
+
+
+def signal_pool(arrays, op):
+    line, plane = getattr(functional, op), getattr(functional, op.replace("1d", "2d"))
+    return _on_signals(lambda x: line(x, 3, 2), lambda x: plane(x, (1, 3), (1, 2)), arrays)
+
+
+def signal_conv(arrays, stride, padding, groups=1):
+    weight = torch.from_numpy(arrays["weight"])
+    as_2d = weight[:, :, None].contiguous(memory_format=torch.channels_last)
+    return _on_signals(
+        lambda x: functional.conv1d(x, weight, None, stride, padding, 1, groups),
+        lambda x: functional.conv2d(x, as_2d, None, (1, stride), (0, padding), 1, groups),
+        arrays,
+    )
