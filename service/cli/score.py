@@ -1,5 +1,6 @@
 """The `score` command."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -63,6 +64,8 @@ def score(
     """Run a model on each row of a table, and write the table with its outputs."""
     if not find_spec("pyarrow"):
         raise InputError(f"score needs pyarrow: {install_command('arrow')}")
+    # Arrow's own allocator keeps several times what the batches need.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     from ..tables.scorers import TensorScorer, TextScorer
     from ..tables.scoring import check_paths, score_table
 

@@ -8,11 +8,11 @@ import pyarrow.compute as pc
 
 from ...ops.arrays import Array
 from ...ops.errors import InputError
-from ...ops.sizes import FREE, Shape
+from ...ops.sizes import Shape, is_free
 from ...ops.tensor import LoDTensor, Tensor
 
 _LISTS = pa.ListType, pa.LargeListType, pa.ListViewType, pa.LargeListViewType, pa.FixedSizeListType
-_NUMBERS = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal
+_VALUES = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean
 
 
 def is_list(kind: pa.DataType) -> bool:
@@ -67,8 +67,8 @@ def to_tensor(column: pa.ChunkedArray, declared: Tensor) -> LoDTensor:
         array = array.cast(pa.from_numpy_dtype(declared.dtype))
     if (depth := len(nesting) - levels, row) in ((0, (1,)), (1, ())):
         row = (1,) * depth
-    if depth != len(row) or not any(test(array.type) for test in _NUMBERS):
-        wanted = "lists of " * (levels + len(declared.shape[1:])) + f"{declared.dtype} numbers"
+    if depth != len(row) or not any(test(array.type) for test in _VALUES):
+        wanted = "lists of " * (levels + len(declared.shape[1:])) + str(declared.dtype)
         raise InputError(f"holds {column.type}, but the model takes {wanted}")
     rows = int(nesting[levels - 1].sum()) if levels else len(column)
     shape = (rows, *map(_axis, nesting[levels:], row))
@@ -90,9 +90,9 @@ def _numbers(array: pa.Array, declared: Tensor) -> Array:
 
 
 def _axis(sizes: Array, wanted: int) -> int:
-    size = int(sizes.max(initial=0)) if wanted is FREE else wanted
+    size = int(sizes.max(initial=0)) if is_free(wanted) else wanted
     if (odd := sizes[sizes != size]).size:
-        reason = "beside one of" if wanted is FREE else "where the model takes"
+        reason = "beside one of" if is_free(wanted) else "where the model takes"
         raise InputError(f"has a list of length {odd[0]}, {reason} {size}")
     return size
 
@@ -106,7 +106,7 @@ def _expect_no_nulls(array: pa.Array, depth: int) -> None:
 def column_type(declared: Tensor) -> pa.DataType:
     kind = pa.from_numpy_dtype(declared.dtype)
     for size in reversed(_cell_shape(declared.shape, declared)):
-        kind = pa.large_list(kind) if size is FREE else pa.list_(kind, size)
+        kind = pa.large_list(kind) if is_free(size) else pa.list_(kind, size)
     for _ in declared.levels:
         kind = pa.large_list(kind)
     return kind

@@ -14,7 +14,7 @@ from ...models.text import jobs
 from ...ops.batches import outermost_count
 from ...ops.errors import InputError, ModelError, quote
 from ...ops.limits import footprint
-from ...ops.sizes import FREE
+from ...ops.sizes import is_free
 from ...ops.tensor import LoDTensor, Tensor
 from .columns import column_type, to_column, to_tensor, to_texts
 
@@ -93,7 +93,7 @@ def _made_up(declared: Tensor) -> LoDTensor:
     for length in [2] * (declared.lod_level - 1) + [_TRIAL_LENGTH] * bool(declared.levels):
         lengths.append(np.full(count, length))
         count *= length
-    row = (_TRIAL_LENGTH if size is FREE else size for size in declared.shape[1:])
+    row = (_TRIAL_LENGTH if is_free(size) else size for size in declared.shape[1:])
     return LoDTensor(np.zeros((count, *row), declared.dtype), lengths=lengths)
 
 

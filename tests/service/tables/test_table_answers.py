@@ -93,6 +93,12 @@ def test_any_list_of_whole_numbers_holds_ids(column, score, summing):
     assert read("out.arrow").equals(pa.table({"words": column, "sum": pa.array([3, 7], "f4")}))
 
 
+def test_booleans_are_cells_too(score, saved):
+    model = saved({"back": ops.identity(Input("x", [None], "bool", lod_level=1))})
+    score(model, write("in.jsonl", {"x": [[True, False], []]}), "out.jsonl")
+    assert Path("out.jsonl").read_text().startswith('{"x": [true, false],"back":[true,false]}')
+
+
 def test_a_model_that_mixes_sequences_gets_each_row_alone(score, saved):
     x = Input("x", [None], lod_level=1)
     mean = ops.reduce_mean(x)
