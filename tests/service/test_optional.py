@@ -40,7 +40,7 @@ def test_v1_the_client_and_the_schemas_take_any_choice(server, nulls):
             assert_outputs(client.infer("scorer", nulls | inputs), want)
             request = request_class.model_validate({"inputs": nulls | inputs})
             assert_outputs(model.run(dict(request.inputs)), want)
-            schema.validate(body)
+            schema.validate(json.loads(json.dumps(body)))
 
 
 def test_a_required_input_may_not_be_null(server):
