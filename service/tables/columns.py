@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ...models.optional import OptionalInput
 from ...ops.arrays import Array
 from ...ops.errors import InputError
 from ...ops.sizes import Shape, is_free
@@ -52,16 +53,21 @@ def to_texts(column: pa.ChunkedArray) -> list[str]:
     return texts
 
 
-def to_tensor(column: pa.ChunkedArray, declared: Tensor) -> LoDTensor:
-    """The outer lists are the LoD's levels, and any others are axes."""
-    array, row = plain(column), declared.shape[1:]
+def to_tensor(column: pa.ChunkedArray, declared: Tensor) -> LoDTensor | None:
+    """The outer lists are the LoD's levels, and any others are axes.
+
+    An optional input takes a null for an empty sequence, and is left out if all its cells are null.
+    """
+    array, row, levels = plain(column), declared.shape[1:], declared.lod_level
+    if (is_optional := isinstance(declared, OptionalInput)) and 0 < len(array) == array.null_count:
+        return None
     nesting: list[Array] = []
     while is_list(array.type):
-        _expect_no_nulls(array, len(nesting))
+        if not (is_optional and len(nesting) == levels - 1):
+            _expect_no_nulls(array, len(nesting))
         nesting.append(lengths(array))
         array = plain(array.flatten())
     _expect_no_nulls(array, len(nesting))
-    levels = declared.lod_level
     if pa.types.is_null(array.type):  # all lists are empty, so they do not show their depth
         nesting += [np.zeros(0, int)] * (levels + len(row) - len(nesting))
         array = array.cast(pa.from_numpy_dtype(declared.dtype))

@@ -1,7 +1,7 @@
 """What a model adds to rows: its outputs for columns of numbers, or its answers for texts."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, Protocol
@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...models.model import Model
+from ...models.optional import marks_of
 from ...models.text import jobs
 from ...ops.batches import outermost_count
 from ...ops.errors import InputError, ModelError, quote
@@ -17,8 +18,6 @@ from ...ops.limits import footprint
 from ...ops.sizes import is_free
 from ...ops.tensor import LoDTensor, Tensor
 from .columns import column_type, to_column, to_tensor, to_texts
-
-Columns = Mapping[str, pa.ChunkedArray]
 
 _RUN_BYTES = 48 << 20  # of tensors alive at one time
 _OUTPUT_BYTES = 4 << 20  # of which a writer makes several copies
@@ -43,7 +42,9 @@ _ANSWERS = {
 
 class Scorer(Protocol):
     inputs: Sequence[str]
+    optional: Collection[str]  # the inputs that need no column
     outputs: pa.Schema
+    advice: str  # for a missing column
 
     def take(self, name: str, column: pa.ChunkedArray) -> Any:
         """A column as the input `name`. An error's message says what the column is or has."""
@@ -58,6 +59,9 @@ class TensorScorer:
     def __init__(self, model: Model) -> None:
         self._model = model
         self.inputs: Sequence[str] = [*model.inputs]
+        self.optional: Collection[str] = marks_of(model.inputs)
+        self.advice = "name an input's column with --column NAME=COLUMN"
+        self.advice += ", or one of texts with --text" * bool(model.tasks)
         self.outputs = pa.schema({name: column_type(each) for name, each in model.outputs.items()})
         if not model.inputs:
             raise ModelError("the model has no input to give a table's rows to")
@@ -67,16 +71,16 @@ class TensorScorer:
         if model.batches:
             self._try_made_up_rows()
 
-    def take(self, name: str, column: pa.ChunkedArray) -> LoDTensor:
+    def take(self, name: str, column: pa.ChunkedArray) -> LoDTensor | None:
         return to_tensor(column, self._model.inputs[name])
 
-    def parts(self, inputs: Mapping[str, LoDTensor], rows: int) -> int:
+    def parts(self, inputs: Mapping[str, LoDTensor | None], rows: int) -> int:
         if not (self._model.batches and (estimate := self._model.estimate(inputs)).is_batchable):
             return rows
         output_bytes = sum(map(footprint, estimate.outputs.values()))
         return max(estimate.peak_bytes // _RUN_BYTES, output_bytes // _OUTPUT_BYTES) + 1
 
-    def run(self, inputs: Mapping[str, LoDTensor], rows: int) -> list[pa.Array]:
+    def run(self, inputs: Mapping[str, LoDTensor | None], rows: int) -> list[pa.Array]:
         _expect_one_each(outputs := self._model.run(inputs), rows)
         return [to_column(each, self._model.outputs[name]) for name, each in outputs.items()]
 
@@ -110,6 +114,8 @@ class TextScorer:
     """With a `query` it reranks. `cut` counts the texts that were truncated."""
 
     inputs: Sequence[str] = ("--text",)
+    optional: Collection[str] = ()
+    advice = ""
 
     def __init__(
         self,

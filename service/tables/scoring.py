@@ -38,9 +38,9 @@ def score_table(
     for name in columns:
         if name not in (known := [*scorer.inputs, *scorer.outputs.names]):
             raise InputError(unknown("input or output", name, known), "--column")
-    needed = {name: columns.get(name, name) for name in scorer.inputs}
+    needed = [columns.get(name, name) for name in scorer.inputs]
     keeps_lines = format_of(target) is JSON_LINES
-    table = read_table(Source(source, [*needed.values()], encoding, keeps_lines))
+    table = read_table(Source(source, needed, encoding, keeps_lines))
 
     def scored() -> Iterator[Scored]:
         progress(0, table.length)
@@ -53,8 +53,9 @@ def score_table(
                 raise InputError(f"{source}: {error.message}") from None
 
     try:
-        positions = {name: _position(table, name, column) for name, column in needed.items()}
-        _inputs(scorer, positions, table.schema.empty_table())  # a wrong type is no row's fault
+        positions = _positions(table, scorer, columns)
+        # A column of the wrong type is no row's fault.
+        _inputs(scorer, positions, pa.Table.from_batches([], table.schema))
         schema = _with_outputs(table, scorer.outputs, columns)
     except InputError as error:
         raise InputError(f"{source}: {error.message}") from None
@@ -62,11 +63,15 @@ def score_table(
     return table.length
 
 
-def _position(table: Table, name: str, column: str) -> int:
-    if (position := table.position(column)) is None:
-        hint = f" (name the input's column with --column {name}=COLUMN)" * (name == column)
-        raise InputError(unknown("column", column, table.names) + hint)
-    return position
+def _positions(table: Table, scorer: Scorer, columns: Mapping[str, str]) -> dict[str, int]:
+    positions = {}
+    for name in scorer.inputs:
+        if (position := table.position(column := columns.get(name, name))) is not None:
+            positions[name] = position
+        elif name in columns or name not in scorer.optional:
+            advice = f" ({scorer.advice})" * (name not in columns)
+            raise InputError(unknown("column", column, table.names) + advice)
+    return positions
 
 
 def _with_outputs(table: Table, outputs: pa.Schema, columns: Mapping[str, str]) -> pa.Schema:

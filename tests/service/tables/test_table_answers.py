@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -93,6 +94,22 @@ def test_any_list_of_whole_numbers_holds_ids(column, score, summing):
     assert read("out.arrow").equals(pa.table({"words": column, "sum": pa.array([3, 7], "f4")}))
 
 
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_an_optional_input_may_be_null_or_missing(suffix, score, refusal, saved):
+    x = Input("x", [None], lod_level=2)
+    tags = Input("tags", [None], lod_level=1, optional=True)
+    marks = Input("marks", [None], lod_level=2, optional=True)
+    pool = partial(ops.sequence_pool, pool_type="sum")
+    model = saved({"sum": pool(pool(x) + pool(marks)) + pool(tags)})
+    columns = {"x": [[[1], [2]]] * 3, "tags": [[10], None, [20]]}
+    columns["marks"] = [None, [[100], None], [[], [200]]]
+    score(model, write(f"in.{suffix}", columns), "out.jsonl")
+    assert read("out.jsonl")["sum"].to_pylist() == [13, 103, 223]
+    score(model, source := write(f"in.{suffix}", {"x": columns["x"]}), "out.jsonl")
+    assert read("out.jsonl")["sum"].to_pylist() == [3, 3, 3]
+    assert "unknown column 'tag'" in refusal(model, source, "out.jsonl", "--column", "tags=tag")
+
+
 def test_booleans_are_cells_too(score, saved):
     model = saved({"back": ops.identity(Input("x", [None], "bool", lod_level=1))})
     score(model, write("in.jsonl", {"x": [[True, False], []]}), "out.jsonl")
@@ -145,6 +162,7 @@ def test_a_bad_text_is_named(refusal):
     write("in.parquet", {"t": ["a", "", "a " * 999]})
     assert "row 3: the text is over the model's limit" in (message := refusal(*arguments))
     assert message.endswith("give --truncate")
+    assert "one of texts with --text" in refusal(*arguments[:3])
     write("in.parquet", {"t": ["a", None]})
     assert "row 2: the column 't' is null" in refusal(*arguments)
 
