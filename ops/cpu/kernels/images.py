@@ -18,7 +18,7 @@ from .rows import copy, fill
 # The windows are written out this many at a time, and this many numbers of each.
 _BLOCK_WINDOWS, _BLOCK_DEPTH = 256, 128
 _BLOCK_PITCH = _BLOCK_WINDOWS + 16  # so that a panel's rows fall in different sets of the cache
-_DEPTHWISE_REGISTERS = 3
+_DEPTHWISE_REGISTERS = 5
 _TWICE_AS_MANY = 2 * _DEPTHWISE_REGISTERS
 
 
