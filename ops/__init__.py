@@ -16,6 +16,7 @@ from .families import (  # noqa: F401  (importing a family declares its ops)
     decoding,
     elementwise,
     expansion,
+    hashing,
     images,
     indexing,
     layout,

@@ -18,6 +18,9 @@ Reduction = Literal["sum", "average", "sqrt", "max"]
 # The number by which every kernel knows each activation.
 ACTIVATION_CODES = {name: code for code, name in enumerate(get_args(LayerActivation))}
 
+# The increment and the two multipliers of the hash that `hash_bucket` states.
+SPLITMIX64 = tuple(map(np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB)))
+
 _NO_LIMIT = 2**40  # on a distance between two rows
 
 # A matrix in whatever form a back end's `pack` gives it.

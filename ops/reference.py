@@ -12,6 +12,7 @@ from .arrays import Array
 from .dtypes import INT32, INT64, DType
 from .lod import Level
 from .primitives import (
+    SPLITMIX64,
     Arithmetic,
     Attention,
     ChannelTerms,
@@ -102,10 +103,15 @@ class NumpyPrimitives:
         empty: float = 0.0,
         index: Array | None = None,
         blank: int = -1,
+        weights: Array | None = None,
     ) -> Array:
-        """One row for each sequence of `x`, or of `gather_rows(x, index, blank)` given an index."""
+        """One row for each sequence of `x`, or of `gather_rows(x, index, blank)` given an index.
+
+        With an index there may be a column of `weights`, by which those rows are multiplied.
+        """
         if index is not None:
             x = self.gather_rows(x, index, blank)
+            x = x if weights is None else x * weights
         out = np.full((level.count, *x.shape[1:]), empty, x.dtype)
         for sequence, rows in _filled(level):
             if how == "max":
@@ -139,11 +145,41 @@ class NumpyPrimitives:
     # Selection
 
     def segment_lengths(self, level: Level) -> Array:
-        return level.lengths
+        lengths: Array = self.xp.asarray(level.lengths)
+        return lengths
 
     def segment_truncate(self, x: Array, level: Level, kept: Level, last: bool) -> Array:
         """The first or the last rows of each sequence: as many as it has in `kept`."""
         return self.gather_runs(x, kept, level.stops - kept.lengths if last else level.starts)
+
+    def segment_top_k(self, x: Array, level: Level, kept: Level) -> Array:
+        """The places of the greatest numbers in each sequence: as many as it has in `kept`.
+
+        The greatest comes first, the earlier of equals, and a NaN before any other.
+        """
+        xp, starts = self.xp, self.segment_broadcast(self.xp.asarray(level.starts), level)
+        by_value = len(x) - 1 - xp.argsort(x[::-1], kind="stable")[::-1]
+        rows = by_value[xp.argsort(starts[by_value], kind="stable")]
+        return self.segment_truncate(rows - starts, level, kept, last=False)
+
+    def segment_rows(self, level: Level, places: Array, chosen: Level) -> Array:
+        """The row at each place in a sequence of `level`. `chosen` is the level of the places."""
+        rows: Array = places + self.segment_broadcast(self.xp.asarray(level.starts), chosen)
+        return rows
+
+    # Ids
+
+    def to_int64(self, x: Array) -> Array:
+        return x.astype(INT64, copy=False)
+
+    def hash_bucket(self, ids: Array, buckets: int) -> Array:
+        """The remainder of each SplitMix64 hash, for a vector of int64."""
+        increment, first, second = SPLITMIX64
+        z = ids.view(np.uint64) + increment
+        z = (z ^ (z >> 30)) * first
+        z = (z ^ (z >> 27)) * second
+        out: Array = (z ^ (z >> 31)) % np.uint64(buckets)
+        return out.view(INT64)
 
     # Windows
 

@@ -8,6 +8,7 @@ from . import (  # noqa: F401  (importing a module registers its bodies)
     decoding,
     elementwise,
     expansion,
+    hashing,
     images,
     indexing,
     layout,

@@ -2,8 +2,11 @@
 
 from typing import Any, Self
 
+from ...ops.families.elementwise import multiply
 from ...ops.families.linear import embedding, fc
-from ...ops.primitives import LayerActivation
+from ...ops.families.pooling import sequence_pool
+from ...ops.families.shapes import reshape
+from ...ops.primitives import LayerActivation, Reduction
 from .weights import Seed, StateDict, StateSource, check_sizes, refuse_others, weight_and_bias
 
 
@@ -68,6 +71,16 @@ class Embedding:
 
     def __call__(self, x: Any) -> Any:
         return embedding(x, self.weight, **self.attrs)
+
+    def pool(self, ids: Any, weights: Any = None, *, pool_type: Reduction = "sum") -> Any:
+        """One row for each sequence of ids, as from `torch.nn.EmbeddingBag`.
+
+        Each id's row is first multiplied by its number in `weights`, which has the LoD of `ids`.
+        """
+        rows = self(ids)
+        if weights is not None:
+            rows = multiply(rows, reshape(weights, shape=[0, 1]))
+        return sequence_pool(rows, pool_type=pool_type)
 
     def __repr__(self) -> str:
         rows, width = self.weight.shape

@@ -136,11 +136,27 @@ def fold_fc_into_table(draft: Draft, node: Node) -> Node | None:
 
 
 def pool_in_table(draft: Draft, node: Node) -> Node | None:
-    lookup = draft.single_use_producer(node) if node.op.name == "sequence_pool" else None
-    if not lookup or lookup.op.name != "embedding" or tuple(node.outputs) != ("out",):
+    rows = draft.single_use_producer(node) if node.op.name == "sequence_pool" else None
+    if not rows or tuple(node.outputs) != ("out",) or node.attrs["pool_type"] in ("first", "last"):
         return None
-    one_id_a_row = math.prod(draft.input(lookup).shape[1:]) == 1
-    if not one_id_a_row or node.attrs["pool_type"] in ("first", "last"):
+    lookup, weighting = _weighted_lookup(draft, rows) or (rows, {})
+    is_one_id_a_row = (
+        lookup.op.name == "embedding" and math.prod(draft.input(lookup).shape[1:]) == 1
+    )
+    if not is_one_id_a_row:
         return None
-    attrs = {**lookup.attrs, **node.attrs}
-    return Node.of(embedding_pool, lookup.inputs, attrs, node.outputs, lookup.origin)
+    inputs, attrs = {**lookup.inputs, **weighting}, {**lookup.attrs, **node.attrs}
+    return Node.of(embedding_pool, inputs, attrs, node.outputs, lookup.origin)
+
+
+def _weighted_lookup(draft: Draft, node: Node) -> tuple[Node, dict[str, Source]] | None:
+    """The embedding whose rows `node` multiplies by a column, and that column as an input.
+
+    Both must be ragged, since one dense row would broadcast.
+    """
+    for slot, other in ("xy", "yx") if node.op.name == "multiply" else ():
+        lookup, weights = draft.single_use_producer(node, slot), draft.input(node, other)
+        is_column = weights.levels and weights.shape[1:] == (1,)
+        if is_column and lookup and lookup.op.name == "embedding" and draft.input(lookup).levels:
+            return lookup, {"id_weights": node.inputs[other]}
+    return None

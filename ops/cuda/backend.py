@@ -106,11 +106,12 @@ class CudaBackend(Backend):
         empty: float = 0.0,
         index: Array | None = None,
         blank: int = -1,
+        weights: Array | None = None,
     ) -> Array:
         index = None if index is None else self.asarray(index)
         reducer, divisor = _reducer(how), reduction.DIVISORS[how]
         return reduction.reduce_segments(
-            self.device, x, level, reducer, divisor, empty, index, blank
+            self.device, x, level, reducer, divisor, empty, index, blank, weights
         )[0]
 
     def segment_argmax(self, x: Array, level: Level, empty: float = 0.0) -> tuple[Array, Array]:
@@ -131,11 +132,6 @@ class CudaBackend(Backend):
         arguments = columns, updates, *self._sequences(level), _WARP, x.shape[1], out
         self.device.launch(scalar_module("pointwise", x), "scatter_add", grid, *arguments)
         return out
-
-    # Selection
-
-    def segment_lengths(self, level: Level) -> Array:
-        return self.asarray(level.lengths)
 
     # Windows
 

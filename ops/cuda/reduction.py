@@ -77,6 +77,7 @@ def reduce_segments(
     empty: float = 0.0,
     index: Array | None = None,
     blank: int = -1,
+    weights: Array | None = None,
     with_extras: bool = False,
 ) -> tuple[Array, Array | None]:
     """Each sequence's value and, if asked for, the reducer's extra."""
@@ -97,7 +98,7 @@ def reduce_segments(
             if source is not None
             else ("reduce_rows", [x])
             if index is None
-            else ("reduce_indexed_rows", [x, index, blank])
+            else ("reduce_indexed_rows", [x, index, blank, weights])
         )
         count = len(spans.starts)
         work = spans.starts, spans.stops, count, most_rows, depth, partials, spans.sequences

@@ -34,6 +34,8 @@ def embedding(
     """The row of `weight` for each id. `[T]` and `[T, 1]` both give `[T, D]`.
 
     Ids equal to `padding_idx`, which counts from the end if negative, give zeros.
+    In a model, a `sequence_pool` of these rows, or of these rows times weights `[T, 1]`, reads
+    straight from the table.
     """
     blank = _blank_id(weight, padding_idx)
     expect_below(x, "x", weight.shape[0], _ID_RANGE)
@@ -50,22 +52,25 @@ def embedding(
 def embedding_pool(
     x: Annotated[Integers, "[T, ...]{1,2}"],
     weight: Annotated[Weight, "[V, D]"],
+    id_weights: Annotated[Floats, "[T, 1]"] | None = None,
     *,
     padding_idx: int | None = None,
     pool_type: Reduction,
     pad_value: float = 0.0,
 ) -> Plan:
-    """`sequence_pool` of an `embedding` of one id a row, without the rows in between."""
+    """`sequence_pool` of `embedding(x) * id_weights` for one id a row, without the rows between."""
     blank, row = _blank_id(weight, padding_idx), (*_id_shape(x)[1:], weight.shape[1])
     expect_below(x, "x", weight.shape[0], _ID_RANGE)
+    *outer, level = shared_levels(x=x, id_weights=id_weights)
+    expect_shape(id_weights, "id_weights", (x.shape[0], 1), "one for each id")
 
     def run(on: Backend) -> Array:
-        level = x.levels[-1]
-        pooled = on.segment_reduce(weight.data, level, pool_type, pad_value, _flat_ids(x), blank)
+        lookup = _flat_ids(x), blank, data_of(id_weights)
+        pooled = on.segment_reduce(weight.data, level, pool_type, pad_value, *lookup)
         return pooled if len(row) == 1 else pooled.reshape(level.count, *row)
 
     return Plan(
-        Tensor(weight.dtype, (x.levels[-1].count, *row), x.levels[:-1]),
+        Tensor(weight.dtype, (level.count, *row), tuple(outer)),
         run,
         apart=True,
         work=lambda: 16 * x.shape[0] * weight.shape[1],

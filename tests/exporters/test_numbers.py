@@ -24,6 +24,8 @@ CANCELLING = {
 
 def extremes(d, x):
     """Arrays to stand for `x`."""
+    if x.dtype.kind == "b":
+        return [d.rng.random(x.shape) < 0.5 for _ in range(12)]
     if x.dtype.kind == "i":
         pool = [n for n in INTEGERS if np.iinfo(x.dtype).min <= n <= np.iinfo(x.dtype).max]
         return [d.rng.choice(d.rng.choice(pool, 2), x.shape) for _ in range(12)]
@@ -39,7 +41,7 @@ def extremes(d, x):
 def assert_close(got, want, floor=0.0):
     """The error is relative, since a later log or division would amplify it."""
     assert (got.dtype, got.shape, got.lod) == (want.dtype, want.shape, want.lod)
-    if want.dtype.kind == "i":
+    if want.dtype.kind != "f":
         return np.testing.assert_array_equal(got.data, want.data)
     rtol = {"float32": 1e-4, "float64": 1e-9}[want.dtype.name]
     atol = max(rtol * floor, np.finfo(want.dtype).smallest_normal)

@@ -208,7 +208,7 @@ def sound_graphs(op_name, is_within_limits):
     return list(itertools.islice(graphs, GRAPHS_PER_OP))
 
 
-@pytest.mark.parametrize("op_name", CALLS)
+@pytest.mark.parametrize("op_name", [name for name in CALLS if name != "hash_bucket"])
 def test_an_op_in_openvino(op_name, in_openvino):
     graphs = sound_graphs(op_name, is_within_openvinos_limits)
     assert graphs
@@ -270,6 +270,11 @@ OPENVINO_LIMITS = {
     ),
     "Float64": (lambda x: x + 1.0, np.array([0.1])),
     "Large integers": (lambda x: x + 1, np.array([2**32])),
+    "`hash_bucket`": (lambda x: ops.hash_bucket(x, num_buckets=9), np.arange(5)),
+    "`sequence_top_k` of over 46,000 rows": (
+        lambda x: ops.sequence_top_k(x, k=1).out,
+        LoDTensor(weight(47_000), lengths=[47_000]),
+    ),
     "NaN and infinity": (lambda x: ops.clip(x, min=0, max=1), np.full(9, np.nan, "float32")),
     "A check of a float vector": (
         lambda x: ops.reduce_min(x, keepdims=True),

@@ -173,6 +173,27 @@ def test_a_pool_reads_straight_from_the_table(pool_type, shaped):
     assert optimised_ops(y, IDS)[-1] == "embedding_pool"
 
 
+def weighted(function, shares):
+    vectors = ops.embedding(ids(), weight(5, 4), padding_idx=0)
+    w = Input("w", [None, *shares.shape[1:]], lod_level=shares.lod_level)
+    graph = compose({"y": ops.sequence_pool(function(vectors, w), pool_type="average")}).graph
+    assert_agree(graph, {"x": IDS, "w": shares})
+    return graph
+
+
+@pytest.mark.parametrize("product", [lambda a, b: a * b, lambda a, b: b * a])
+def test_a_pool_weighs_the_rows_as_it_reads_them(product):
+    graph = weighted(product, LoDTensor(weight(6, 1), lengths=[[1, 2], [2, 0, 4]]))
+    assert [node.op.name for node in optimise(graph).nodes] == ["embedding_pool"]
+    with pytest.raises(InputError, match=r"inputs\.w.*same LoD"):
+        Model(graph).run({"x": IDS, "w": LoDTensor(weight(6, 1), lengths=[[3], [2, 1, 3]])})
+
+
+@pytest.mark.parametrize("shares", [ROWS, LoDTensor(weight(1, 1))])
+def test_a_factor_that_is_no_ragged_column_is_not_fused(shares):
+    assert len(optimise(weighted(ops.multiply, shares)).nodes) == 3
+
+
 def test_a_fused_lookup_still_checks_its_ids():
     model = compose({"y": ops.sequence_pool(ops.embedding(ids(), weight(3, 4)), pool_type="sum")})
     with pytest.raises(InputError, match=r"inputs\.x: .*holds 4"):

@@ -108,6 +108,15 @@ def slices(d):
     return dict(x=x, offset=offset[:, None].astype(d.int), length=length[:, None].astype(d.int))
 
 
+def places(d):
+    x = d.ragged(*d.row, dtype=d.item, nested=True)
+    lengths = x.levels[-1].lengths
+    level = Level.from_lengths(d.lengths() * (lengths > 0))
+    inside = d.rng.integers(level.spread(lengths) + d.one_of(0, 0, 0, 0, 1)).astype(d.int)
+    levels = (*d.one_of((), x.levels[:-1]), level)
+    return dict(x=x, indices=LoDTensor.trusted(d.one_of(inside, inside[:, None]), levels))
+
+
 def scatter(d):
     updates = d.ragged(1)
     index = LoDTensor.trusted(d.rng.integers(4, size=updates.shape).astype(d.int), updates.levels)
@@ -312,6 +321,11 @@ CALLS = {
     "sequence_truncate": lambda d: dict(
         x=d.ragged(*d.row, dtype=d.item, nested=True), maxlen=d.one_of(0, 1, 2, 4, 2**31 - 1)
     ),
+    "sequence_top_k": lambda d: dict(
+        x=d.ragged(*d.one_of((), (1,)), dtype=d.any, nested=True), k=d.one_of(0, 1, 2, 4, 20, 99)
+    ),
+    "sequence_gather": places,
+    "hash_bucket": lambda d: dict(x=d.tensor(d.int), num_buckets=d.one_of(1, 7, 64, 2**63 - 1)),
     "sequence_pad": lambda d: dict(
         x=d.ragged(*d.row, dtype=d.item),
         pad_value=d.dense(*d.one_of((1,), d.row), dtype=d.item),

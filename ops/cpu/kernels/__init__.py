@@ -6,6 +6,7 @@ from .attention import AttentionLauncher
 from .convolution import ConvolutionLauncher
 from .decoding import DecodingLauncher
 from .dense import DenseLauncher
+from .hashing import HashLauncher
 from .images import ImageLauncher
 from .json_numbers import JsonLauncher
 from .normalisation import NormalisationLauncher
@@ -23,6 +24,7 @@ class Primitives(
     ConvolutionLauncher,
     DecodingLauncher,
     DenseLauncher,
+    HashLauncher,
     ImageLauncher,
     JsonLauncher,
     NormalisationLauncher,

@@ -177,6 +177,21 @@ def reduce_rows(
 
 
 @inlined
+def _weigh_in_registers(
+    source: InputRows, weights: Numbers, block: Block, registers: Fixed, out: Numbers
+) -> None:
+    for column in range(0, source.width, registers * lanes(out)):
+        left = source.width - column
+        result = filled(zeros(out, registers), -math.inf if block.take_max else 0.0)
+        for row in range(block.start, block.stop):
+            first, upcoming = _picked(source, row)
+            prefetch(upcoming + column, registers)
+            values = load(first + column, registers, left) * weights[row]
+            result = maximum(result, values) if block.take_max else result + values
+        _write(result, block, out + column, left)
+
+
+@inlined
 def first_maxima(
     x: Numbers, pitch: int, start: int, stop: int, registers: Fixed, count: int
 ) -> Any:
@@ -198,6 +213,11 @@ def argmax_rows(x: Numbers, width: int, start: int, stop: int, out: Numbers, row
         best, best_rows = first_maxima(x + column, width, start, stop, 4, left)
         store(out + column, best, left)
         store(rows + column, best_rows, left)
+
+
+@inlined
+def _divisor(how: int, length: int) -> float:
+    return float(length) if how == AVERAGE else math.sqrt(length) if how == SQRT else 1.0
 
 
 @kernel
@@ -222,9 +242,41 @@ def segment_reduce(
         if start == stop:
             fill(out + sequence * width, width, empty)
             continue
-        length = float(stop - start)
-        divisor = length if how == AVERAGE else math.sqrt(length) if how == SQRT else 1.0
+        divisor = _divisor(how, stop - start)
         reduce_rows(source, start, stop, how == MAX, divisor, out + sequence * width, scratch)
+
+
+@kernel
+def weighted_segment_reduce(
+    weights: Numbers,
+    x: Numbers,
+    width: int,
+    index: Int64s,
+    blank: int,
+    offsets: Int64s,
+    how: int,
+    empty: float,
+    out: Numbers,
+    scratch: Numbers,
+    part: Part,
+) -> None:
+    """A kernel of its own, so that a model without weights need not wait for it to compile."""
+    fill(scratch, width, 0.0)
+    source = InputRows(x, width, index, offsets[part.stop] - 1, blank, scratch)
+    for sequence in range(part.start, part.stop):
+        start, stop, row = offsets[sequence], offsets[sequence + 1], out + sequence * width
+        if start == stop:
+            fill(row, width, empty)
+        for top in range(start, stop, _BLOCK_ROWS):
+            bottom = min(top + _BLOCK_ROWS, stop)
+            divisor = _divisor(how, stop - start) if bottom == stop else 1.0
+            block = Block(top, bottom, how == MAX, top > start, divisor)
+            if width <= lanes(x):
+                _weigh_in_registers(source, weights, block, 1, row)
+            elif width <= 2 * lanes(x):
+                _weigh_in_registers(source, weights, block, 2, row)
+            else:
+                _weigh_in_registers(source, weights, block, WIDE_REGISTERS, row)
 
 
 @kernel
@@ -274,14 +326,16 @@ class SegmentLauncher(Launcher):
         empty: float = 0.0,
         index: Array | None = None,
         blank: int = -1,
+        weights: Array | None = None,
     ) -> Array:
         out, width = self.allocate((level.count, *x.shape[1:]), x.dtype), math.prod(x.shape[1:])
+        arguments = x, width, index, blank, level.offsets, CODES[how], empty, out
         self.launch(
-            segment_reduce,
+            segment_reduce if weights is None else weighted_segment_reduce,
             x.dtype,
             level,
             work=WORK_PER_NUMBER * width * level.total,
-            args=(x, width, index, blank, level.offsets, CODES[how], empty, out),
+            args=arguments if weights is None else (weights, *arguments),
             scratch=2 * width + WIDE_REGISTERS * REGISTER_BYTES,
         )
         return out

@@ -46,13 +46,17 @@ KERNEL reduce_rows(const Vector* __restrict__ x, SPAN_PARAMETERS) {
     reduce_spans([=](Index row, Index column) { return x[row * width + column]; }, SPAN_ARGUMENTS);
 }
 
-// As reduce_rows of x[index], with zeros where the index is `blank`.
+// As reduce_rows of x[index], with zeros where the index is `blank`, times any `weights`.
 KERNEL reduce_indexed_rows(const Vector* __restrict__ x, const Index* __restrict__ index,
-                           Index blank, SPAN_PARAMETERS) {
+                           Index blank, const Real* __restrict__ weights, SPAN_PARAMETERS) {
     const auto load = [=](Index row, Index column) {
         const Index source = index[row];
         Vector value = {};
         if (source != blank) value = x[source * width + column];
+        if (weights) {
+#pragma unroll
+            for (int lane = 0; lane < LANES; ++lane) value.at[lane] *= weights[row];
+        }
         return value;
     };
     reduce_spans(load, SPAN_ARGUMENTS);

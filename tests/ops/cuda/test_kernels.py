@@ -116,7 +116,9 @@ def test_pooling_of_looked_up_rows(trial):
     kinds = itertools.cycle(["sum", "max", "average", "sqrt"])
     for lengths, size in trial.shapes():
         ids, table = trial.ids(9, lengths), trial.floats(9, size)
-        trial.check(embedding_pool, ids, table, padding_idx=2, pool_type=next(kinds))
+        attrs = {"padding_idx": 2, "pool_type": next(kinds)}
+        trial.check(embedding_pool, ids, table, **attrs)
+        trial.check(embedding_pool, ids, table, trial.floats(sum(lengths), 1), **attrs)
     trial.assert_launched("reduce_indexed_rows")
 
 

@@ -111,7 +111,7 @@ for _name in ("base", "dtype", "itemsize", "nbytes", "ndim", "shape", "size"):
 _METHODS = "any argsort astype copy dot max min reshape sum swapaxes transpose view"
 _OPERATORS = (
     "abs add and eq ge getitem gt iadd imul itruediv le lt matmul mod mul ne neg or radd "
-    "rmul rsub rtruediv sub truediv"
+    "rmul rshift rsub rtruediv sub truediv xor"
 )
 for _name in [*_METHODS.split(), *(f"__{each}__" for each in _OPERATORS.split())]:
     setattr(ndarray, _name, on_device(getattr(np.ndarray, _name)))
