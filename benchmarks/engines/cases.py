@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -112,6 +113,20 @@ def model_cases(workspace: Path) -> Iterator[Case]:
             arrays = partial(requests, name, workspace / name, batch)
             path = {"path": str(workspace / name)}
             yield Case(f"{name}, batch {batch}", "model", arrays, path, engines)
+
+
+def recogniser_cases(folder: Path, python: Path) -> Iterator[Case]:
+    """`python` has Paddle 3, which first saves the model in `folder`."""
+
+    def images(batch):
+        if not folder.exists():
+            script = Path(__file__).parents[1] / "paddle_recogniser.py"
+            subprocess.run([python, "-W", "ignore", script, folder], check=True)
+        return {"x": normal(batch, 3, 48, 320)}
+
+    for batch in (1, 8):
+        arrays, engines = partial(images, batch), ("new_paddle", "onnxruntime")
+        yield Case(f"json_ocr, batch {batch}", "model", arrays, {"path": str(folder)}, engines)
 
 
 def encoder_cases(models: Path) -> Iterator[Case]:
@@ -228,7 +243,9 @@ def signal_cases() -> Iterator[Case]:
     for width in (3, 128):
         for how in ("max", "avg"):
             name = f"ragged {how}_pool1d, k 3, s 2, {width} channels"
-            yield Case(name, "signal_pool", partial(rows, lod, width), {"op": f"{how}_pool1d"}, peers)
+            yield Case(
+                name, "signal_pool", partial(rows, lod, width), {"op": f"{how}_pool1d"}, peers
+            )
     for label, width, shape, attrs in (
         ("1 to 64", 1, (64, 1, 10), {"stride": 5, "padding": 0}),
         ("80 to 256", 80, (256, 80, 3), {"stride": 2, "padding": 1}),
@@ -242,5 +259,7 @@ def all_cases(workspace: Path, models: Path) -> Iterator[Case]:
     if models.exists():
         yield from encoder_cases(models)
     yield from model_cases(workspace)
+    if (python := models.parent / "new_paddle" / "bin" / "python").exists():
+        yield from recogniser_cases(workspace / "json_ocr", python)
     for family in (pooling_cases, expansion_cases, recurrent_cases, window_cases, signal_cases):
         yield from family()
