@@ -40,6 +40,7 @@ def crf_decoding(
     Row 0 of `transition` scores the first tag, row 1 the last, and `transition[2 + a, b]` a step
     from tag `a` to tag `b`. With `label`, the result is 1 where the path equals it and else 0.
     `return_score` adds `score [N]`: the sum of all scores along each path, or 0 for an empty one.
+    (For a length of 0, Paddle's `viterbi_decode` scores the first row of padding.)
     """
     rows, tags = _score_shape(x)
     expect_shape(transition, "transition", (tags + 2, tags), f"[K+2, K], as x scores {tags} tags")

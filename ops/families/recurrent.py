@@ -116,6 +116,7 @@ def dynamic_lstmp(
 
     `cell_clip` bounds the size of c' before anything reads it, and `proj_clip` that of the
     projection. PyTorch's `LSTM(proj_size=)` has no peepholes and an `identity` projection.
+    Paddle's `lstmp` applies its `cell_activation` for any `proj_activation` but `identity`.
     """
     level, (width, state_width) = x.levels[0], proj_weight.shape
     form = "as proj_weight is [H, P]"

@@ -5,6 +5,7 @@ import lodserve
 from lodserve import ops
 from support.browser import CHROMIUM, chromium
 from support.cases import DATA
+from support.optional import scorer
 from support.server import serving
 
 
@@ -21,18 +22,20 @@ def markup():
 
 @pytest.fixture(scope="module")
 def models(tmp_path_factory, markup):
-    """The small Paddle models, one whose names are markup, and one that takes few inputs."""
+    """The small Paddle models, and ones with markup for names, few valid inputs, optional ones."""
     folder = tmp_path_factory.mktemp("served") / "markup"
     lodserve.compose({f"{markup}!": ops.relu(lodserve.Input(markup, [None]))}).save(folder)
     ids, x = lodserve.Input("ids", [None], "int64", lod_level=1), lodserve.Input("x", [None, None])
     table = np.ones((2, 3), "float32")
     picky = lodserve.compose({"vectors": ops.embedding(ids, table), "y": ops.matmul(x, table)})
     picky.save(folder.with_name("picky"))
+    scorer().save(folder.with_name("scorer"))
     paddle = sorted((DATA / "paddle").iterdir())
     return [
         *(f"{path.name}={path / 'model'}" for path in paddle),
         folder,
         folder.with_name("picky"),
+        folder.with_name("scorer"),
     ]
 
 

@@ -29,6 +29,14 @@ def test_every_example_runs_and_every_model_is_drawn(page):
             expect(page.locator("#graph .output").first).to_be_attached()
 
 
+def test_an_optional_input_may_be_left_blank(page):
+    given = {"history": {"sequences": [[1, 2]]}, "candidates": {"sequences": [[3, 4]]}}
+    left_out = {"tags": "", "genres": "null", "words": " "}
+    assert run(page, "model/scorer", given | left_out).startswith("Answered")
+    assert numbers(page) == ["6", "7"]
+    expect(page.locator("#fields .hint", has_text="optional")).to_have_count(3)
+
+
 @pytest.mark.parametrize(
     "written",
     [
