@@ -22,7 +22,9 @@ def expect_json_types(schema: pa.Schema) -> None:
             json_cells(pa.nulls(0, field.type))
         except InputError as error:
             problem = f"the column {quote(field.name)} holds {error.message}"
-            raise InputError(f"{problem}, which only Parquet and Arrow can") from None
+            raise InputError(
+                f"{problem}, which has no form as text; write Parquet or Arrow"
+            ) from None
 
 
 def json_cells(column: pa.Array | pa.ChunkedArray) -> list[str]:
