@@ -1,4 +1,8 @@
-"""Windows over images. ONNX Runtime has no float64 Conv, so there the windows are gathered."""
+"""Windows over images.
+
+They are gathered where Conv will not do: ONNX Runtime has none for float64, and OpenVINO none for
+filters of a free size.
+"""
 
 from collections.abc import Sequence
 
@@ -33,10 +37,10 @@ def conv2d(
         fits = (onnx.Size(weight) > 0) & (weight.size(0) % groups).equals(0)
         weight = weight.provided(fits, "weight must have as many filters for each group, and some")
     problem = "weight has the wrong shape: axis 1 must be the channels of x, over groups"
-    weight = expect_equal(weight, [(seen * groups, sizes(x)[1])], problem)
+    x = expect_equal(x, [(seen * groups, sizes(x)[1])], problem)
     bias = expect_shape(bias, "bias", [filters], "one for each filter")
     x, pads = _checked(x, kernel, strides, paddings, dilations)
-    if x.dtype == FLOAT32:
+    if x.dtype == FLOAT32 and all_known(weight.shape):
         # Runtimes make "same" padding negative where windows have gaps, and refuse it if dilated.
         if paddings == "same":
             x, pads = _padded(x, pads), [0] * 4

@@ -16,6 +16,7 @@ INPUTS = {
     "dense": ((2,), "float32", 0),
     "column": ((1,), "float32", 0),
     "signal": ((2, 3), "float32", 0),
+    "image": ((2, 2, 3), "float32", 0),
     "counts": ((1,), "int64", 0),
     "lengths": ((), "int64", 0),
 }
@@ -40,6 +41,8 @@ def recurrence(d, x, gates, bias_blocks):
 EXTRAS = {
     "sequence_conv": lambda d, x: dict(weight=matrix(d, 3 * x.shape[-1], 2)),
     "row_conv": lambda d, x: dict(weight=matrix(d, 2, x.shape[-1])),
+    "conv2d": lambda d, x: dict(weight=matrix(d, 2, x.shape[1], 2, 2), paddings="same"),
+    "im2sequence": lambda d, x: dict(kernel_size=[1, 2]),
     "sequence_attention": lambda d, x: dict(causal=False),  # a NaN may pass a mask, or may not
     "rotary_embedding": lambda d, x: dict(table=matrix(d, 3, x.shape[-1])),
     "crf_decoding": lambda d, x: dict(transition=matrix(d, x.shape[-1] + 2, x.shape[-1])),
