@@ -17,7 +17,7 @@ from support.server import COMMAND, as_request, outputs_of, serving
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 PLUGIN = "--plugin", EXAMPLES / "standardize_op.py"
-WRITERS = "attention_decoder.py", "utterance_encoder.py"
+WRITERS = "attention_decoder.py", "signal_classifier.py", "utterance_encoder.py"
 
 
 def run(*command, cwd=None):
@@ -36,7 +36,7 @@ def built(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(built):
-    with serving(built / "decoder", built / "encoder", *PLUGIN) as server:
+    with serving(built / "decoder", built / "encoder", built / "signals", *PLUGIN) as server:
         yield server
 
 
@@ -57,6 +57,21 @@ def test_the_decoder_answers_alike_in_python_over_http_and_in_onnx_runtime(built
     assert [each.sum() for each in expected["attention"].to_sequences()] == pytest.approx([1, 1])
     assert_outputs(outputs_of(server.post("/v1/models/decoder/infer", request)), expected)
     assert_outputs(lodserve.load(built / "decoder").run(inputs), expected)
+
+
+def test_a_signal_has_its_class_alone_in_a_batch_and_in_onnx_runtime(built, server):
+    lengths = [40, 3, 700, 175]
+    samples = np.random.default_rng(0).standard_normal((sum(lengths), 3), "float32")
+    inputs = {"samples": LoDTensor(samples, lengths=lengths)}
+    run(*COMMAND, "export", built / "signals", "-o", built / "signals.onnx")
+    expected = run_onnx(built / "signals.onnx", inputs)
+    assert_outputs(
+        outputs_of(server.post("/v1/models/signals/infer", as_request(inputs))), expected
+    )
+    model = lodserve.load(built / "signals")
+    for signal, classes in zip(inputs["samples"], expected["classes"].data, strict=True):
+        alone = model.run({"samples": LoDTensor.from_sequences([signal])})["classes"]
+        np.testing.assert_allclose(alone.data[0], classes, atol=1e-6)
 
 
 def test_decodes_over_http(server):

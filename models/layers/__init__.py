@@ -3,6 +3,7 @@
 A weight that is left out is drawn at random from `seed`, and a bias that is left out is zero.
 """
 
+from .convolution import Conv1d
 from .linear import Embedding, Linear
 from .pooling import AdaptiveAvgPool1d, AdaptiveMaxPool1d, AvgPool1d, MaxPool1d
 from .recurrent import GRU, LSTM, RNN, LSTMUnit
@@ -14,6 +15,7 @@ __all__ = [
     "AdaptiveAvgPool1d",
     "AdaptiveMaxPool1d",
     "AvgPool1d",
+    "Conv1d",
     "Embedding",
     "LSTMUnit",
     "Linear",

@@ -33,7 +33,7 @@ class Linear:
     ) -> Self:
         """The `torch.nn.Linear` called `prefix` in a safetensors file or a mapping."""
         state = StateDict(source, prefix)
-        weight = state.matrix("weight").T
+        weight = state.tensor("weight").T
         refuse_others(state.tensors, ("weight", "bias"), "Linear")
         return cls(*weight.shape, act=act, weight=weight, bias=state.tensors.get("bias"))
 
@@ -65,7 +65,7 @@ class Embedding:
     def from_state_dict(cls, source: StateSource, prefix: str = "") -> Self:
         """The `torch.nn.Embedding` called `prefix`. As there, every id gives its stored row."""
         state = StateDict(source, prefix)
-        weight = state.matrix("weight")
+        weight = state.tensor("weight")
         refuse_others(state.tensors, ("weight",), "Embedding")
         return cls(*weight.shape, weight=weight)
 

@@ -113,10 +113,10 @@ class _Stack:
     def from_state_dict(cls, source: StateSource, prefix: str = "", **options: Any) -> Self:
         """PyTorch's module of this name, called `prefix` in a safetensors file or a mapping."""
         state = StateDict(source, prefix)
-        input_size = state.matrix("weight_ih_l0").shape[1]
-        hidden_size = state.matrix("weight_hh_l0").shape[1]
+        input_size = state.tensor("weight_ih_l0").shape[1]
+        hidden_size = state.tensor("weight_hh_l0").shape[1]
         if issubclass(cls, LSTM) and "weight_hr_l0" in state.tensors:
-            options["proj_size"], hidden_size = state.matrix("weight_hr_l0").shape
+            options["proj_size"], hidden_size = state.tensor("weight_hr_l0").shape
         layers = next(n for n in itertools.count() if f"weight_ih_l{n}" not in state.tensors)
         both_ways = "weight_ih_l0_reverse" in state.tensors
         return cls(

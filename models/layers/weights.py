@@ -66,12 +66,12 @@ class StateDict:
         stored = source if isinstance(source, Mapping) else read_safetensors(source, own)
         self.tensors = {name.removeprefix(self._prefix): floats(stored[name], name) for name in own}
 
-    def matrix(self, name: str) -> Array:
+    def tensor(self, name: str, rank: int = 2) -> Array:
         if name not in self.tensors:
             problem = unknown("tensor", self._prefix + name, self._names)
             raise ModelError(f"in the state dict: {problem}")
-        if (array := self.tensors[name]).ndim != 2:
-            problem = f"must be a matrix, got shape {show(array.shape)}"
+        if (array := self.tensors[name]).ndim != rank:
+            problem = f"must have {rank} axes, got shape {show(array.shape)}"
             raise ModelError(f"{quote(self._prefix + name)} {problem}")
         return array
 

@@ -165,7 +165,7 @@ def test_refuses_a_mistake_where_it_is_made(mistake, words):
         (Linear, STATE, "lineer", "did you mean 'linear.weight'"),
         (Embedding, STATE, "linear", r"no use for the tensor\(s\) \['bias'\]"),
         (GRU, STATE, "projected", r"no use for the tensor\(s\) \['weight_hr_l0'\]"),
-        (Linear, {"weight": np.ones(3)}, "", "'weight' must be a matrix"),
+        (Linear, {"weight": np.ones(3)}, "", "'weight' must have 2 axes"),
         (GRU, dict(list(stored("gru.plain").items())[:3]), "", r"needs .*\['bias_hh_l0'\]"),
         (GRU, DATA / "torch" / "absent.safetensors", "", "no such file"),
         (GRU, DATA / "torch" / "cases.json", "", "no safetensors file"),

@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from lodserve import Input, InputError, LoDTensor, compose, ops
+from lodserve import Input, InputError, LoDTensor, compose, layers, ops
 from support.cases import assert_same
 from support.onnx_runtime import OnnxModel, checked_export
 
@@ -135,6 +135,7 @@ def test_convolution(inputs, outputs, size, attrs):
     x = signals(inputs)
     want = each_alone(lambda signal: functional.gelu(layer(padded(signal))), x, outputs)
     weights = layer.weight.permute(2, 1, 0).flatten(0, 1), layer.bias
+    assert_same(layers.Conv1d.from_state_dict(layer.state_dict(), act="gelu", **attrs)(x), want)
     assert_everywhere(
         lambda x: ops.sequence_conv(x, *weights, filter_size=size, act="gelu", **attrs), x, want
     )

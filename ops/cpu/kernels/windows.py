@@ -19,7 +19,7 @@ from ...primitives import (
 from ...sliding import Sliding
 from ..jit.kernel import inlined, kernel
 from ..jit.machine import REGISTER_BYTES
-from ..jit.memory import as_int32s, lanes, load, load_like, prefetch, square, store, zeros
+from ..jit.memory import as_int32s, lanes, load, load_like, prefetch, spaced, square, store, zeros
 from ..jit.parameters import Fixed, Int32s, Int64s, Numbers, Part, Vec
 from ..jit.vectors import evens, maximum, square_like, transposed
 from ..launcher import Launcher
@@ -31,6 +31,7 @@ MAX_WINDOWS_KEPT = 4096
 SLIDING_REGISTERS = 4
 _TWICE_AS_MANY = 2 * SLIDING_REGISTERS
 _NUMBERS_AHEAD = 2048
+_WINDOWS_ABREAST = 4
 
 
 @inlined
@@ -47,18 +48,34 @@ def _window(line: Line, j: int, sliding: Sliding) -> Any:
 
 
 @inlined
+def _pool_abreast(x: Any, inner: int, size: int, take_max: bool, divisor: int, out: Any) -> None:
+    """`size` rows that fit a register, from one address or several."""
+    pooled, at = load(x, 1, inner), inner
+    while at < size * inner:  # LLVM would unroll a `for`, to the cost of small windows
+        values = load(x + at, 1, inner)
+        pooled = maximum(pooled, values) if take_max else pooled + values
+        at += inner
+    store(out, pooled if take_max else pooled / divisor, inner)
+
+
+@inlined
 def _pool_narrow(
     x: Numbers, inner: int, line: Line, js: Any, sliding: Sliding, take_max: bool, out: Numbers
 ) -> None:
-    """Short windows over rows that fit a register, where choosing how to reduce would dominate."""
-    for j in js:
-        start, stop, divisor = _window(line, j, sliding)
-        pooled, at = load(x + start * inner, 1, inner), (start + 1) * inner
-        while at < stop * inner:  # LLVM would unroll a `for`, to the cost of small windows
-            values = load(x + at, 1, inner)
-            pooled = maximum(pooled, values) if take_max else pooled + values
-            at += inner
-        store(out + j * inner, pooled if take_max else pooled / divisor, inner)
+    """Short windows over a few channels, where choosing how to reduce each would dominate."""
+    j, size, stride = js.start, sliding.size, sliding.stride
+    whole_stop = min((line.length + line.before - size) // stride + 1, js.stop)
+    while j < js.stop:
+        first, target = j * stride - line.before, out + j * inner
+        if first >= 0 and j + _WINDOWS_ABREAST <= whole_stop:
+            sources = spaced(x + first * inner, stride * inner, _WINDOWS_ABREAST, _WINDOWS_ABREAST)
+            targets = spaced(target, inner, _WINDOWS_ABREAST, _WINDOWS_ABREAST)
+            _pool_abreast(sources, inner, size, take_max, size, targets)
+            j += _WINDOWS_ABREAST
+        else:
+            start, stop, divisor = _window(line, j, sliding)
+            _pool_abreast(x + start * inner, inner, stop - start, take_max, divisor, target)
+            j += 1
 
 
 @kernel
