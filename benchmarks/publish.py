@@ -40,6 +40,7 @@ TABLES = {
     "recurrences": r"(?i)^(lstm|gru)",
     "windows": r"^\w+pool1d,",
     "signals": r"^ragged ",
+    "features": r" pooled id features ",
 }
 
 

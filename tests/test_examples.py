@@ -7,17 +7,19 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
+import torch
 
 import lodserve
-from lodserve import LoDTensor
+from lodserve import LoDTensor, ops
 from support.cases import MODEL_TOLERANCES, assert_outputs
 from support.onnx_runtime import run_onnx
 from support.server import COMMAND, as_request, outputs_of, serving
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 PLUGIN = "--plugin", EXAMPLES / "standardize_op.py"
-WRITERS = "attention_decoder.py", "signal_classifier.py", "utterance_encoder.py"
+WRITERS = "attention_decoder.py", "recommender.py", "signal_classifier.py", "utterance_encoder.py"
 
 
 def run(*command, cwd=None):
@@ -36,7 +38,8 @@ def built(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(built):
-    with serving(built / "decoder", built / "encoder", built / "signals", *PLUGIN) as server:
+    models = (built / name for name in ("decoder", "encoder", "recommender", "signals"))
+    with serving(*models, *PLUGIN) as server:
         yield server
 
 
@@ -77,6 +80,49 @@ def test_a_signal_has_its_class_alone_in_a_batch_and_in_onnx_runtime(built, serv
 def test_decodes_over_http(server):
     printed = run(sys.executable, EXAMPLES / "decode_over_http.py", server.url)
     assert [len(line.strip(" []").split()) for line in printed.splitlines()] == [6, 6, 6]
+
+
+def ten_best_in_pytorch(model, candidates, history=(), interests=(), strengths=(), tags=None):
+    items, topics, hidden, score = (torch.tensor(w.data) for w in model.graph.weights.values())
+
+    def rows(table, ids):
+        return table[ops.hash_bucket(np.array(ids, "int64"), num_buckets=len(table)).data]
+
+    taste = rows(items, history[-50:]).mean(0).nan_to_num()
+    user = torch.cat([taste, torch.tensor(strengths).float() @ rows(topics, interests)])
+    tagged = torch.stack([rows(topics, each).sum(0) for each in tags or [[]] * len(candidates)])
+    features = torch.cat([rows(items, candidates), tagged, user.expand(len(candidates), -1)], 1)
+    scores, places = ((features @ hidden).relu() @ score).topk(min(10, len(candidates)), dim=0)
+    best = np.array(candidates)[places.flatten()]
+    return {"best": LoDTensor.from_sequences([best]), "scores": LoDTensor.from_sequences([scores])}
+
+
+def test_the_recommender_gives_each_user_their_ten_best_batched_and_exported(built, server):
+    def ids(count):
+        return rng.integers(-(2**63), 2**63, count).tolist()
+
+    def tensor(name, values):
+        like = model.inputs[name]
+        return LoDTensor.from_sequences([values], lod_level=like.lod_level, dtype=like.dtype)
+
+    rng, model = np.random.default_rng(0), lodserve.load(built / "recommender", "cpu")
+    users = [
+        {"candidates": ids(500), "history": ids(80), "tags": [ids(n % 4) for n in range(500)]},
+        {"candidates": ids(500), "interests": ids(3), "strengths": [0.9, 0.5, 2.0]},
+        {"candidates": ids(4)},
+    ]
+    requests = [{name: tensor(name, values) for name, values in user.items()} for user in users]
+    replies, runs = server.together("recommender", [*map(as_request, requests)])
+    assert runs == 1
+    assert [group.obstacle for group in model.executor().groups] == [None]
+
+    session = onnxruntime.InferenceSession(built / "recommender.onnx")
+    for user, request, reply in zip(users, requests, replies, strict=True):
+        want, feed = ten_best_in_pytorch(model, **user), {}
+        assert_outputs(outputs_of(reply), want)
+        for name, x in request.items():
+            feed |= {name: x.data} | {f"{name}.lod{n}": np.array(v) for n, v in enumerate(x.lod)}
+        assert session.run(["best"], feed)[0].tolist() == want["best"].data.tolist()
 
 
 def test_the_plugin_op_is_served(server):

@@ -255,6 +255,28 @@ def signal_cases() -> Iterator[Case]:
         yield Case(name, "signal_conv", partial(with_weight, width, shape), attrs, peers)
 
 
+def feature_cases() -> Iterator[Case]:
+    """Each feature has a table of its own, and about five ids for each candidate."""
+
+    def arrays(width, is_weighted):
+        rng, found = np.random.default_rng(0), {}
+        for feature in range(20):
+            lod = np.cumsum([0, *rng.poisson(5, 500)])
+            found[f"table{feature}"] = rng.standard_normal((20_000, width), "float32")
+            found |= {
+                f"ids{feature}": rng.integers(20_000, size=lod[-1]),
+                f"ids{feature}.lod0": lod,
+            }
+            if is_weighted:
+                found[f"weights{feature}"] = rng.random(lod[-1], "float32")
+                found[f"weights{feature}.lod0"] = lod
+        return found
+
+    for width, is_weighted in ((16, False), (16, True), (64, False)):
+        name = f"20 pooled id features of 500 candidates, {width} wide{', weighted' * is_weighted}"
+        yield Case(name, "features", partial(arrays, width, is_weighted), {"count": 20}, ("torch",))
+
+
 def all_cases(workspace: Path, models: Path) -> Iterator[Case]:
     if models.exists():
         yield from encoder_cases(models)
@@ -263,3 +285,4 @@ def all_cases(workspace: Path, models: Path) -> Iterator[Case]:
         yield from recogniser_cases(workspace / "json_ocr", python)
     for family in (pooling_cases, expansion_cases, recurrent_cases, window_cases, signal_cases):
         yield from family()
+    yield from feature_cases()

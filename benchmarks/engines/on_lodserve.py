@@ -84,3 +84,12 @@ def signal_conv(arrays, **attrs):
     return _skewed_and_even(
         lambda x: ops.sequence_conv(x, weight, filter_size=size, **attrs), arrays
     )
+
+
+def features(arrays, count):
+    def pooled(n):
+        table, ids = arrays[f"table{n}"], Input(f"ids{n}", [None], "int64", lod_level=1)
+        weights = Input(f"weights{n}", [None], lod_level=1) if f"weights{n}" in arrays else None
+        return layers.Embedding(*table.shape, weight=table).pool(ids, weights)
+
+    return _running(compose({"out": ops.concat([*map(pooled, range(count))], axis=1)}), arrays)

@@ -100,3 +100,32 @@ def signal_conv(arrays, stride, padding, groups=1):
         lambda x: functional.conv2d(x, as_2d, None, (1, stride), (0, padding), 1, groups),
         arrays,
     )
+
+
+def features(arrays, count):
+    """A call for each table, or one for all the tables stacked; in Python, and traced."""
+    tensors = _tensors(arrays)
+    tables, ids, offsets, weights = (
+        [tensors.get(name.format(n)) for n in range(count)]
+        for name in ("table{}", "ids{}", "ids{}.lod0", "weights{}")
+    )
+    tables = [table.clone() for table in tables]  # aligned, as a module's own weights are
+    stacked, (rows, width) = torch.cat(tables), tables[0].shape
+    inputs = (ids, offsets) if weights[0] is None else (ids, offsets, weights)
+
+    def bags(table, ids, offsets, weights=None):  # what EmbeddingBag calls, less its checks
+        return torch.embedding_bag(table, ids, offsets, False, 0, False, weights, True)[0]
+
+    def each_table(*inputs):
+        return torch.cat([bags(*each) for each in zip(tables, *inputs, strict=True)], 1)
+
+    def one_table(ids, offsets, weights=None):
+        joined = torch.cat([each + n * rows for n, each in enumerate(ids)])
+        lengths = torch.stack(offsets).diff().flatten()
+        lod = functional.pad(lengths.cumsum(0), (1, 0))
+        out = bags(stacked, joined, lod, weights and torch.cat(weights))
+        return out.view(count, -1, width).transpose(0, 1).flatten(1)
+
+    ways = {"a call a table": each_table, "one call": one_table}
+    ways |= {f"{name}, traced": torch.jit.trace(way, inputs) for name, way in ways.items()}
+    return {f"embedding_bag, {name}": partial(way, *inputs) for name, way in ways.items()}

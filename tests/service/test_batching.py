@@ -1,13 +1,8 @@
 """Requests that share a batch get what they would have got alone."""
 
 import json
-import os
-import signal
 import socket
-from contextlib import ExitStack
-from http.client import HTTPConnection
 
-import httpx
 import numpy as np
 import pytest
 
@@ -53,26 +48,7 @@ def server(tmp_path_factory, troublesome):
 
 @pytest.fixture
 def together(server):
-    """Send the bodies while the server is stopped. Gives the replies, and the runs they took."""
-
-    def together(model, bodies):
-        before = server.metric("lodserve_batch_requests_count", model=model)
-        with ExitStack() as stack:
-            connections = [HTTPConnection("127.0.0.1", server.port, timeout=60) for _ in bodies]
-            for connection in connections:
-                stack.callback(connection.close)
-                connection.request("GET", "/health")
-                connection.getresponse().read()
-            server.process.send_signal(signal.SIGSTOP)
-            os.waitpid(server.process.pid, os.WUNTRACED)
-            for connection, body in zip(connections, bodies, strict=True):
-                connection.request("POST", f"/v1/models/{model}/infer", json.dumps(body))
-            server.process.send_signal(signal.SIGCONT)
-            replies = [connection.getresponse() for connection in connections]
-            replies = [httpx.Response(each.status, content=each.read()) for each in replies]
-        return replies, server.metric("lodserve_batch_requests_count", model=model) - before
-
-    return together
+    return server.together
 
 
 def test_requests_that_leave_out_different_inputs_share_a_batch(together):

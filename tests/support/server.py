@@ -3,10 +3,12 @@
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from http.client import HTTPConnection
 
 import httpx
 import numpy as np
@@ -47,6 +49,24 @@ class Server:
         """Send bytes as they are, and anything else as JSON with bare NaN allowed."""
         content = body if isinstance(body, bytes) else json.dumps(body).encode()
         return self.client.post(path, content=content, **options)
+
+    def together(self, model, bodies):
+        """Send the bodies while the server is stopped. Gives the replies, and the runs it took."""
+        before = self.metric("lodserve_batch_requests_count", model=model)
+        with ExitStack() as stack:
+            connections = [HTTPConnection("127.0.0.1", self.port, timeout=60) for _ in bodies]
+            for connection in connections:
+                stack.callback(connection.close)
+                connection.request("GET", "/health")
+                connection.getresponse().read()
+            self.process.send_signal(signal.SIGSTOP)
+            os.waitpid(self.process.pid, os.WUNTRACED)
+            for connection, body in zip(connections, bodies, strict=True):
+                connection.request("POST", f"/v1/models/{model}/infer", json.dumps(body))
+            self.process.send_signal(signal.SIGCONT)
+            replies = [connection.getresponse() for connection in connections]
+            replies = [httpx.Response(each.status, content=each.read()) for each in replies]
+        return replies, self.metric("lodserve_batch_requests_count", model=model) - before
 
     def metric(self, name, **labels):
         """The sum of the series called `name` that have these labels."""
