@@ -7,6 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ...models.memory import release_free_memory
 from .columns import is_list
 from .table import BATCH_BYTES, MAX_ROWS_READ, Batch, Scored, Source, Table, as_tables, numbered
 
@@ -26,7 +27,8 @@ def read(source: Source) -> Table:
 def _rows_at_once(group: pq.RowGroupMetaData) -> int:
     chunks = map(group.column, range(group.num_columns))
     size = sum(max(each.total_uncompressed_size, 8 * each.num_values) for each in chunks)
-    return int(min(BATCH_BYTES * group.num_rows // max(size, 1) + 1, MAX_ROWS_READ))
+    part_bytes = BATCH_BYTES // 4  # as a batch goes over its size by up to one part
+    return int(min(part_bytes * group.num_rows // max(size, 1) + 1, MAX_ROWS_READ))
 
 
 def _one_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
@@ -58,8 +60,13 @@ def write(path: Path, schema: pa.Schema, scored: Iterable[Scored]) -> None:
         writing = thread.submit(lambda: None)
         for table in as_tables(scored, schema):
             writing.result()
-            writing = thread.submit(writer.write_table, table)
+            writing = thread.submit(_write_row_group, writer, table)
         writing.result()
+
+
+def _write_row_group(writer: pq.ParquetWriter, table: pa.Table) -> None:
+    writer.write_table(table)
+    release_free_memory()  # the group's metadata stays, and would keep the free blocks below it
 
 
 def _listed_integers(schema: pa.Schema) -> Iterator[str]:
