@@ -17,6 +17,7 @@ INPUTS = {
     "column": ((1,), "float32", 0),
     "signal": ((2, 3), "float32", 0),
     "image": ((2, 2, 3), "float32", 0),
+    "flags": ((1,), "bool", 0),
     "counts": ((1,), "int64", 0),
     "lengths": ((), "int64", 0),
 }
@@ -139,6 +140,8 @@ def random_request(d, model):
         shape = (rows, *declared.shape[1:])
         if declared.dtype == "int64":
             data = d.rng.integers(d.one_of(2, 2, 3, 4), size=shape)
+        elif declared.dtype == "bool":
+            data = d.rng.random(shape) < 0.5
         else:
             data = d.rng.normal(size=shape).astype("float32")
             data.flat[:1] = d.one_of(*[data.flat[:1]] * 9, np.nan) if data.size else ()
