@@ -295,11 +295,15 @@ class NumpyPrimitives:
         if not len(x):
             return self.xp.empty(shape, x.dtype)  # type: ignore[no-any-return]
         filters, sums = weight.reshape(groups, len(weight) // groups, -1), []
-        step = max(max(_GATHERED_AT_ONCE, x.size) // (len(x) * x.shape[1] * patches.size), 1)
-        for first in range(0, patches.count, step):
-            windows = self.gather_patches(x, patches.pixels(slice(first, first + step)))
-            sums.append(filters @ windows.reshape(len(x), groups, filters.shape[2], -1))
-        out = self.xp.concatenate(sums, 3).reshape(shape)
+        at_once = max(max(_GATHERED_AT_ONCE, x.size) // (x.shape[1] * patches.size), 1)
+        for top in range(0, len(x), at_once):
+            images, blocks = x[top : top + at_once], []
+            step = at_once // len(images)
+            for first in range(0, patches.count, step):
+                windows = self.gather_patches(images, patches.pixels(slice(first, first + step)))
+                blocks.append(filters @ windows.reshape(len(images), groups, filters.shape[2], -1))
+            sums.append(self.xp.concatenate(blocks, 3))
+        out = self.xp.concatenate(sums).reshape(shape)
         for how, term in zip((np.add, np.subtract, np.multiply, np.add), terms, strict=True):
             out = out if term is None else how(out, term.reshape(-1, 1, 1))
         return self.activate(self.xp.array(out, order="C"), act)

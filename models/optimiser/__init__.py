@@ -19,7 +19,7 @@ _FOR_ANY_RUNTIME = (
 # In a file, a folded table would be several times as large, and hide a product from quantisers.
 _FOR_OUR_KERNELS = (
     (fusions.fold_fc_into_table,),
-    (fusions.pool_in_table, convolutions.absorb_channel_term, convolutions.absorb_activation),
+    (fusions.pool_in_table, convolutions.absorb_channel_term, fusions.absorb_activation),
 )
 
 

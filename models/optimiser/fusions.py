@@ -16,7 +16,7 @@ from .rewriting import Draft, changed
 from .simplifications import EXPANSIONS
 
 _TAKES_BIAS = ("fc", "sequence_conv")
-_TAKES_ACTIVATION = (*_TAKES_BIAS, "row_conv")
+_TAKES_ACTIVATION = (*_TAKES_BIAS, "row_conv", "conv2d", "conv2d_normalised")
 _NO_ACTIVATION = (None, "identity")
 
 
