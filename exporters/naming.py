@@ -44,6 +44,12 @@ def rename(nodes: Iterable[NodeProto], names: Mapping[str, str]) -> None:
                 each.name = names.get(each.name, each.name)
 
 
+def name_nodes(nodes: Iterable[NodeProto]) -> None:
+    """Older releases of ONNX Runtime name a fused node after a part, and refuse two alike."""
+    for node in nested_nodes(nodes):
+        node.name = node.name or f"({node.output[0]})"
+
+
 def qualify(function: FunctionProto) -> None:
     """Put the function's name before each of its own.
 

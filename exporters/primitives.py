@@ -84,6 +84,17 @@ def linear(x: Value, weight: Value, bias: Value | None = None) -> Value:
     return x @ weight if bias is None else x.onnx.Gemm(x, weight, bias)
 
 
+def transposed(x: Value, axes: Sequence[int], may_be_empty: bool = True) -> Value:
+    """A Transpose that a product may read. A copy by Gather keeps a runtime from fusing the two.
+
+    Older ONNX Runtime has no fused kernel for float64. Its float32 one kills the process if `x` is
+    empty and the first of three or more axes moves.
+    """
+    out = x.onnx.Transpose(x, perm=list(axes))
+    may_crash = x.dtype == FLOAT32 and may_be_empty and len(axes) > 2 and axes[0] != 0
+    return x.onnx.Unsqueeze(out, [0])[0] if x.dtype == FLOAT64 or may_crash else out
+
+
 def shaped_as_result(x: Value, shape: Value) -> Value:
     """`x` in the `shape` of the op's result: as a constant if it can be, for shape inference."""
     sizes = x.onnx.wanted["out"].declared_shape

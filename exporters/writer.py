@@ -24,7 +24,7 @@ from .builder import OPSET
 from .defaults import add_default_offsets, default_arrays
 from .domain import VERSION, check_domain
 from .manifest import write_manifest
-from .naming import Names, tensor_names
+from .naming import Names, name_nodes, tensor_names
 from .nodes import write_nodes
 from .offsets import add_offset_checks
 from .padding import with_padding
@@ -152,6 +152,8 @@ def _without_weights(
     unchecked = (names[name] for name in graph.inputs if not left.issuperset(names[name][1:]))
     add_offset_checks(body, unchecked, functions)
     add_default_offsets(body, graph, names)
+    for part in (body.node, *(function.node for function in functions)):
+        name_nodes(part)
     opsets = {"": OPSET} | {node.domain: VERSION for node in nodes if node.domain}
     model = helper.make_model(
         body,

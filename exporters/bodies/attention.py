@@ -1,5 +1,7 @@
 """Attention as a loop over blocks of queries, so that no score matrix is a length squared."""
 
+from functools import partial
+
 import numpy as np
 
 from ...ops.dtypes import FLOAT64, INT64
@@ -8,7 +10,7 @@ from ...ops.sizes import is_free
 from ..builder import Builder
 from ..checks import expect_equal, expect_shape, sizes
 from ..levels import Level, gather_rows
-from ..primitives import look_up
+from ..primitives import look_up, transposed
 from ..tracing import onnx_body
 from ..values import Value
 
@@ -53,8 +55,9 @@ def sequence_attention(
     firsts = onnx.Max(tops - before, 0)
     stops = onnx.Min(bottoms + after, blocks.spread(keys))
     starts = blocks.spread(level.starts), blocks.spread(key_level.starts)
-    # A loop must make one pass, so with no block it makes one over nothing.
-    columns = [onnx.Pad(each, [0, 1]) for each in (tops, bottoms, firsts, stops, *starts)]
+    columns = tops, bottoms, firsts, stops, *starts
+    # A block has queries and keys, so only a width can make it empty.
+    swapped = partial(transposed, may_be_empty=not (query.shape[1] > 0 and value.shape[1] > 0))
 
     def attend(block: Value) -> tuple[list[Value], list[Value]]:
         top, bottom, first, stop, start, key_start = (each[block] for each in columns)
@@ -62,8 +65,7 @@ def sequence_attention(
             slice(start + top, start + bottom),
             slice(key_start + first, key_start + stop),
         )
-        queries = onnx.Transpose(q[rows], perm=[1, 0, 2])
-        scores = queries @ onnx.Transpose(k[key_rows], perm=[1, 2, 0]) * factor
+        scores = swapped(q[rows], [1, 0, 2]) @ swapped(k[key_rows], [1, 2, 0]) * factor
         apart = onnx.Range(first, stop, 1) - onnx.Range(top, bottom, 1).column
         if bias is not None:
             last = bias.size(0) - 1
@@ -72,16 +74,19 @@ def sequence_attention(
         if causal or window is not None:
             hidden = (apart < -before) | (apart > after)
             scores = onnx.Where(hidden, onnx.constant(-np.inf, scores.dtype), scores)
-        out = onnx.Softmax(scores, axis=2) @ onnx.Transpose(v[key_rows], perm=[1, 0, 2])
+        out = onnx.Softmax(scores, axis=2) @ swapped(v[key_rows], [1, 0, 2])
         missing = onnx.vector(0, 0, 0, height - (bottom - top), 0, 0)
         return [], [onnx.Pad(onnx.Transpose(out, perm=[1, 0, 2]), missing)]
 
-    passes = onnx.Max(blocks.total, 1)
-    (padded,) = onnx.loop(passes, attend, [])
-    places = level.count_from(0)
-    rows = level.spread(blocks.starts * height) + places
-    rows = onnx.Where(places < level.spread(attending), rows, -1)
-    return gather_rows(padded.reshape(onnx.vector(passes * height, value.size(1))), rows)
+    def attend_all() -> Value:
+        (padded,) = onnx.loop(blocks.total, attend, [])
+        places = level.count_from(0)
+        rows = level.spread(blocks.starts * height) + places
+        rows = onnx.Where(places < level.spread(attending), rows, -1)
+        return gather_rows(padded.reshape(onnx.vector(blocks.total * height, value.size(1))), rows)
+
+    shape = onnx.vector(query.size(0), value.size(1))
+    return onnx.branch(blocks.total > 0, attend_all, lambda: onnx.full(shape, 0, value.dtype))
 
 
 def _by_head(x: Value, heads: int) -> Value:

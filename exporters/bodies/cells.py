@@ -67,7 +67,7 @@ def gru_unit(
     hidden_prev = expect_shape(hidden_prev, "hidden_prev", (batch, width), "[B, H]")
     bias = expect_shape(bias, "bias", (1, 3 * width), "[1, 3H]")
     x, weight = with_gates(x, weight, 3)
-    x = x if bias is None else x + bias
+    x = x if bias is None else onnx.Sum(x, bias)  # older ONNX Runtime fails on an empty Add
     matrices, activations = gru_matrices(weight), gru_functions(gate_activation, activation)
     return gru_step(x, hidden_prev, weight.size(0), matrices, activations, origin_mode)
 

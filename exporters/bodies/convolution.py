@@ -6,7 +6,7 @@ from ...ops.sliding import Padding
 from ..builder import Builder
 from ..checks import expect_equal, expect_shape, sizes
 from ..levels import gather_rows
-from ..primitives import activate, linear
+from ..primitives import activate, linear, transposed
 from ..sliding import first_taps
 from ..tracing import onnx_body
 from ..values import Value
@@ -60,7 +60,7 @@ def _grouped_product(context: Value, weight: Value, groups: int) -> Value:
     by_group = context.reshape(onnx.vector(rows, taps, groups, width // groups))
     factors = onnx.Transpose(by_group, perm=[2, 0, 1, 3]).reshape(onnx.vector(groups, rows, depth))
     weights = weight.reshape(onnx.vector(depth, groups, filters // groups))
-    products = factors @ onnx.Transpose(weights, perm=[1, 0, 2])
+    products = factors @ transposed(weights, [1, 0, 2])
     return onnx.Transpose(products, perm=[1, 0, 2]).reshape(onnx.vector(rows, filters))
 
 

@@ -21,7 +21,6 @@ _UNARY = {
     "exp": "Exp",
     "log": "Log",
     "sin": "Sin",
-    "cos": "Cos",
 }
 _BINARY = {
     "add": "Add",
@@ -77,7 +76,17 @@ for _name, _op_type in _UNARY.items():
     onnx_body(_name)(lambda onnx, x, op_type=_op_type: onnx.node(op_type, x)[0])
 for _name, _op_type in _BINARY.items():
     onnx_body(_name)(partial(_binary, _op_type))
-onnx_body("erf")(lambda onnx, x: erf(x))
+# Older ONNX Runtime gives 1 for a NaN.
+onnx_body("erf")(lambda onnx, x: onnx.Where(onnx.IsNaN(x), x, erf(x)))
+
+
+@onnx_body("cos")
+def cos(onnx: Builder, x: Value) -> Value:
+    """Older ONNX Runtime has only Sin in float64. The quotient keeps a small result's digits."""
+    if x.dtype == FLOAT32:
+        return onnx.Cos(x)
+    quotient, half = onnx.Sin(x + x) / onnx.Sin(x) / 2, onnx.Sin(x / 2)
+    return onnx.Where(onnx.IsNaN(quotient), 1 - 2 * half * half, quotient)
 
 
 @onnx_body("scale")

@@ -7,7 +7,7 @@ from ...ops.primitives import LayerActivation
 from ...ops.sizes import is_free
 from ..builder import Builder
 from ..checks import expect_rows_kept, expect_shape, sizes
-from ..primitives import activate, linear, look_up
+from ..primitives import activate, linear, look_up, transposed
 from ..tracing import onnx_body
 from ..values import Factors, Value
 
@@ -62,4 +62,4 @@ def matmul(onnx: Builder, x: Value, y: Value, *, transpose_x: bool, transpose_y:
 
 
 def _swapped(x: Value) -> Value:
-    return x.onnx.Transpose(x, perm=[*range(x.ndim - 2), x.ndim - 1, x.ndim - 2])
+    return transposed(x, [*range(x.ndim - 2), x.ndim - 1, x.ndim - 2])

@@ -103,7 +103,8 @@ def _lstm_biases(bias: Value, weight: Value, use_peepholes: bool) -> tuple[Value
     blocks = 7 if use_peepholes else 4
     bias = expect_shape(bias, "bias", (1, blocks * sizes(weight)[0]), f"[1, {blocks}H]")
     biases = column_blocks(bias, weight.size(0), blocks)
-    return bias.onnx.Concat(*biases[:4], axis=1), biases[4:]
+    # Older ONNX Runtime cannot load a product with an empty constant.
+    return bias.onnx.Concat(*biases[:4], axis=1), [] if weight.shape[0] == 0 else biases[4:]
 
 
 def _lstm_step(

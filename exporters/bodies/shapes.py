@@ -9,7 +9,7 @@ from ...ops.sizes import all_known
 from ..builder import Builder
 from ..checks import expect_shape, sizes
 from ..levels import Level
-from ..primitives import shaped_as_result
+from ..primitives import shaped_as_result, transposed
 from ..tracing import onnx_body
 from ..values import Value
 
@@ -62,7 +62,7 @@ def unsqueeze(onnx: Builder, x: Value, *, axes: list[int]) -> Value:
 
 @onnx_body("transpose")
 def transpose(onnx: Builder, x: Value, *, axes: list[int]) -> Value:
-    return onnx.Transpose(x, perm=resolve_axes(axes, x.ndim))
+    return transposed(x, resolve_axes(axes, x.ndim))
 
 
 @onnx_body("slice")

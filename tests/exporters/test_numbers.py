@@ -193,3 +193,14 @@ def test_a_known_trap(name):
         np.testing.assert_array_equal(np.signbit(got.data), np.signbit(want.data))
         if want.dtype == "float64" or name.startswith("rounding"):
             np.testing.assert_allclose(got.data, want.data, rtol=1e-14)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("axes", [[1, 0, 2], [1, 2, 0]])
+def test_a_product_of_transposes(axes, dtype):
+    for rows, is_free in itertools.product([0, 2], [True, False]):
+        x = np.arange(rows * 12, dtype=dtype).reshape(rows, 3, 4)
+        moved = ops.transpose(Input("x", [None if is_free else rows, 3, 4], dtype), axes=axes)
+        model = compose({"y": ops.matmul(moved, moved, transpose_y=True)}, backend="numpy")
+        got = OnnxModel(to_onnx(model.graph)).run({"x": x})["y"]
+        np.testing.assert_array_equal(got.data, x.transpose(axes) @ x.transpose(axes).mT)

@@ -36,7 +36,8 @@ def node(op_name, out="out", **inputs):
 
 def checks_in(model):
     nodes = [*model.graph.node, *(each for function in model.functions for each in function.node)]
-    return [each.name for each in nested_nodes(nodes) if each.name and each.op_type == "CumSum"]
+    names = (each.name for each in nested_nodes(nodes) if each.op_type == "CumSum")
+    return [name for name in names if not name.startswith("(")]
 
 
 USES = {
