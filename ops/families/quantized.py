@@ -41,6 +41,9 @@ def _twin_of(original: Op) -> Op:
             problem = f"an int8 weight has columns, and 1 to {MAX_DEPTH} rows"
             raise InputError(f"{problem}; got {show(codes.shape)}", "inputs.weight")
         expect_shape(scale, "scale", codes.shape[1:], "one for each column of weight")
+        # A back end keeps a packed weight for each scale, and so would keep one for each request.
+        if codes.values is not None and scale.values is None:
+            raise InputError("scale must be one of the model's weights", "inputs.scale")
         weight = QuantizedWeight(codes, scale)
         return original.rule(*inputs[:place], weight, *inputs[place + 2 :], **attrs)
 

@@ -15,9 +15,10 @@ import safetensors.numpy
 import lodserve
 from lodserve import Input, InputError, Model, ModelError, loading, ops
 from lodserve.models.builder import graph_of
+from lodserve.models.graph import Graph, Node
 from lodserve.models.optimiser import quantize
 from lodserve.models.text import jobs
-from lodserve.ops.tensor import Constant
+from lodserve.ops.tensor import Constant, Tensor
 from support.cases import DATA, LAC_DIR, assert_outputs, model_cases, needs_lac, tensors
 from support.int8 import (
     LAYERS,
@@ -219,3 +220,15 @@ def test_a_written_graph_may_hold_int8(backend, tmp_path):
 def test_a_wrong_int8_graph_is_refused_when_it_loads(change, message, backend, tmp_path):
     with pytest.raises(ModelError, match=message):
         load_written(tmp_path, backend, **change)
+
+
+@pytest.mark.parametrize("scale", ["given", "computed"])
+def test_a_scale_that_is_no_weight_is_refused(scale):
+    inputs = {"x": Tensor.declare("float32", [None, 2]), "given": Tensor.declare("float32", [1])}
+    weights = {"codes": Constant.stored(np.int8([[1], [2]])), "half": np.float32([0.5])}
+    nodes = [
+        Node.of("relu", {"x": "half"}, {}, {"out": "computed"}),
+        Node.of("quantized_fc", {"x": "x", "weight": "codes", "scale": scale}, {}, {"out": "y"}),
+    ]
+    with pytest.raises(ModelError, match="scale must be one of the model's weights"):
+        Graph(inputs, weights, nodes, ["y"])
