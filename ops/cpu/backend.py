@@ -51,7 +51,8 @@ class CpuBackend(Primitives):
             compiler.progress = None
 
     def warm_up_in_background(self) -> None:
-        if missing := _missing():
+        # `warming_up` has started the compiler if any is missing, and a look reads the whole cache.
+        if Kernel.request and (missing := _missing()):
             start_compiler().compile_in_background(missing)
 
     def tape_obstacle(self, function: TracedFunction, inputs: Sequence[Tensor]) -> str | None:
