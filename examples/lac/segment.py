@@ -48,7 +48,8 @@ def main(
     lexicon, total = Lexicon(), os.fstat(file.fileno()).st_size
     # A pipe has no size to measure against, and words on the terminal show progress themselves.
     hidden = not total or not file.seekable() or sys.stdout.isatty()
-    progress = Progress(console=Console(stderr=True), redirect_stdout=False, disable=hidden)
+    console = Console(stderr=True, quiet=hidden)  # older Rich ends a disabled bar with a line break
+    progress = Progress(console=console, redirect_stdout=False, disable=hidden)
     sys.stdout.reconfigure(encoding="utf-8")
     try:
         with Client(url, api_key=os.environ.get("LODSERVE_API_KEY")) as client, progress:

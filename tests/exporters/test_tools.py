@@ -146,7 +146,10 @@ class TestFaultsOfTheTools:
         )
         assert (len(slimmed.graph.node[0].input), len(slimmed.functions[0].input)) == (2, 1)
 
-    def test_onnxslim_cannot_fold_a_constant_that_a_branch_reads_too(self):
+    def test_onnxslim_cannot_fold_a_constant_that_a_branch_reads_too(self, monkeypatch):
+        # It folds by running a model of onnx's newest version, which an older runtime refuses.
+        exporter = "onnxslim.third_party.onnx_graphsurgeon.exporters.onnx_exporter"
+        monkeypatch.setattr(f"{exporter}.IR_VERSION", 8)
         model = foreign("""
             g (float[N] x, bool c) => (float[M] y) {
                 flat = Constant<value = int64[1] {-1}>()
