@@ -98,7 +98,7 @@ def _read_tensor(
     tensor: TensorProto, span: Span, file: BufferedReader, claimed: Counter[int]
 ) -> Array:
     if tensor.data_type not in _DTYPES:
-        raise ModelError("is not float32, float64, int8, int32 or int64")
+        raise ModelError("is not float32, float64, int8, int32, int64 or bool")
     dtype, shape = _DTYPES[tensor.data_type], tuple(tensor.dims[: MAX_RANK + 1])
     extent = math.prod(size or 1 for size in shape)
     if len(shape) > MAX_RANK or min(shape, default=0) < 0 or extent >= 2**48:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..ops.arrays import MAX_RANK
-from ..ops.dtypes import DType
+from ..ops.dtypes import BOOL, DType
 from ..ops.errors import InputError, quote
 
 NON_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
@@ -50,12 +50,14 @@ def read_numbers(value: Any, dtype: DType, field: str, depth: int = 0) -> Any:
 
 
 def read_number(item: Any, dtype: DType) -> float:
+    if dtype == BOOL:
+        if type(item) is not bool:
+            raise InputError(f"expected true or false, got {_as_written(item)}")
+        return item
     value = NON_FINITE.get(item, item) if type(item) is str else item
     if type(value) is not float and type(value) is not int:
         hint = "; write numbers without quotes" if type(item) is str else ""
-        written = {None: "null", True: "true", False: "false"}
-        found = written[item] if item is None or type(item) is bool else quote(item)
-        raise InputError(f"expected a number, got {found}{hint}")
+        raise InputError(f"expected a number, got {_as_written(item)}{hint}")
     if dtype.kind == "f":
         try:
             return float(value)
@@ -68,3 +70,7 @@ def read_number(item: Any, dtype: DType) -> float:
     if type(value) is float and abs(value) >= 2**53:
         raise InputError(f"{quote(item)} may have lost digits; write it as an integer")
     return int(value)
+
+
+def _as_written(item: Any) -> str:
+    return json.dumps(item) if item is None or type(item) is bool else quote(item)

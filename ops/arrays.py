@@ -51,8 +51,8 @@ def as_array(value: Any, dtype: DTypeLike | None = None, python_floats: DType = 
     """`value` as an array that kernels can read, copied only if it has to be.
 
     Arrays keep their dtype, widened if it is a narrow one. Python numbers become int64 if all
-    are integers, else `python_floats`. Booleans and numbers never stand for each other. A CuPy
-    array or a DLPack tensor on a GPU stays there.
+    are integers, else `python_floats`. Booleans never stand for numbers, though 0 and 1 may
+    stand for booleans. A CuPy array or a DLPack tensor on a GPU stays there.
     """
     if dtype is None and is_kernel_ready(value):
         return value
@@ -68,9 +68,8 @@ def as_array(value: Any, dtype: DTypeLike | None = None, python_floats: DType = 
         target = _natural_dtype(array, FLOAT64 if is_typed(value) else python_floats)
     else:
         target = as_dtype(dtype)
-    if array.size and (array.dtype == BOOL) != (target == BOOL):
-        given = "booleans" if array.dtype == BOOL else "numbers"
-        raise InputError(f"expected {target}, got {given}; convert them first", "data")
+    if array.size and array.dtype == BOOL and target != BOOL:
+        raise InputError(f"expected {target}, got booleans; convert them first", "data")
     if target.kind == "i" and array.dtype == FLOAT64 and not hasattr(value, "__array__"):
         _expect_all_digits(array)
     array = convert(array, target)
@@ -92,6 +91,11 @@ def _plain(value: Any) -> Any:
     elif hasattr(type(value), "mask") and isinstance(value, np.ma.MaskedArray):
         expect_no_nulls(int(np.count_nonzero(value.mask)), "data")
     return value
+
+
+def with_plain_booleans(array: Array) -> Array:
+    """NumPy takes any byte but 0 for true. What writes JSON or runs ONNX takes only 1."""
+    return array.view(np.uint8).astype(BOOL) if array.dtype == BOOL else array
 
 
 def expect_no_nulls(count: int, field: str | None = None) -> None:
@@ -151,7 +155,7 @@ def _unlike_rows(value: Any) -> str | None:
 def _why_no_numbers(value: Any, array: Array) -> str:
     if array.dtype.kind == "O" and array.ndim and (problem := _unlike_rows(array.tolist())):
         return problem
-    return f"expected floats, 64-bit integers or booleans, got {quote(value)}"
+    return f"expected floats or 64-bit integers, or booleans; got {quote(value)}"
 
 
 def _device_array(value: Any) -> Array:

@@ -96,11 +96,12 @@ def from_arrow(array: Any) -> tuple[Array | list[float], list[Array]]:
         array = array.flatten()
     if arrow.types.is_null(array.type) and shape == [0]:  # all lists are empty, so it has no dtype
         return [], lengths
-    if not (arrow.types.is_integer(array.type) or arrow.types.is_floating(array.type)):
-        problem = "expected lists, then fixed-size lists, of numbers"
+    kinds = arrow.types.is_integer, arrow.types.is_floating, arrow.types.is_boolean
+    if not any(is_kind(array.type) for is_kind in kinds):
+        problem = "expected lists, then fixed-size lists, of numbers or booleans"
         hint = "; choose one column" * arrow.types.is_struct(whole)
         raise InputError(f"{problem}; got {quote(str(whole))}{hint}")
-    return array.to_numpy().reshape(shape), lengths
+    return array.to_numpy(zero_copy_only=False).reshape(shape), lengths
 
 
 def to_lines(rows: Array, levels: Levels) -> list[str]:

@@ -199,20 +199,23 @@ def check_arguments(slots: Sequence[InputSlot], arguments: Sequence[Argument]) -
 
 
 def default_dtypes(
-    slots: Sequence[InputSlot], stated: Mapping[str, DType], fractional: set[str]
+    slots: Sequence[InputSlot],
+    stated: Mapping[str, DType],
+    fractional: set[str],
+    booleans: set[str],
 ) -> dict[str, DType]:
     """The dtype for each input that does not state one.
 
-    `stated` has the dtypes that some inputs do state, as booleans do by themselves. `fractional`
-    names the others that hold a number not written as an integer, or no number at all. Inputs that
-    share a dtype decide together, so that `[0]` can pad floats.
+    `stated` has the dtypes that some inputs do state. Of the others, `booleans` names those that
+    hold true or false, and `fractional` those that hold a number not written as an integer, or no
+    number at all. Inputs that share a dtype decide together, so that `[0]` can pad floats.
     """
     sharing = [slot.name for slot in slots if slot.constraint.shares_dtype]
     shared = next((stated[name] for name in sharing if name in stated), None)
     defaults = {}
     for slot in slots:
         peers = sharing if slot.constraint.shares_dtype else [slot.name]
-        if stated.get(slot.name) is BOOL and BOOL in slot.constraint.dtypes:
+        if slot.name in booleans and BOOL in slot.constraint.dtypes:
             defaults[slot.name] = BOOL
         elif (
             slot.constraint.shares_dtype and shared is not None and shared in slot.constraint.dtypes
@@ -275,10 +278,10 @@ def as_arguments(slots: Sequence[InputSlot], given: Sequence[Any]) -> list[Argum
         }
         written = [(slot.name, as_tensor(slot, value)) for slot, value in untyped]
         filled = [(name, tensor) for name, tensor in written if tensor.data.size]
-        stated = {name: BOOL for name, tensor in filled if tensor.dtype == BOOL} | stated
+        booleans = {name for name, tensor in filled if tensor.dtype == BOOL}
         fractional = {name for name, tensor in filled if tensor.dtype in FLOATS}
         fractional |= {name for name, _ in written} - {name for name, _ in filled}
-        defaults = default_dtypes(slots, stated, fractional)
+        defaults = default_dtypes(slots, stated, fractional, booleans)
 
     def typed(slot: InputSlot, value: Any) -> Tensor:
         if not defaults or is_typed(value):

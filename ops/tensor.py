@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import conversions
-from .arrays import RAGGED_HINT, Array, as_array, convert, is_typed
+from .arrays import RAGGED_HINT, Array, as_array, convert, is_typed, with_plain_booleans
 from .dtypes import FLOAT32, FLOAT64, INT8, DType, as_dtype
 from .errors import InputError, quote
 from .lod import Level, Levels, parse_lengths, parse_lod, select_sequences, slice_sequences
@@ -94,7 +94,7 @@ class LoDTensor(Tensor):
 
     `len`, indexing and iteration go by outermost sequence. NumPy sees the flat array.
 
-    The array is shared, not copied, if it is contiguous and float32, float64, int32 or int64.
+    The array is shared, not copied, if it is contiguous and float32, float64, int32, int64 or bool.
     Python's floats become float32, yet a model that takes float64 still gets all their digits.
     """
 
@@ -316,7 +316,7 @@ class Constant(LoDTensor):
         if isinstance(value, Constant):
             return value
         tensor = LoDTensor(value)
-        array = tensor.values.copy() if copy else tensor.values
+        array = with_plain_booleans(tensor.values.copy() if copy else tensor.values)
         array.setflags(write=False)
         return cls.trusted(array, tensor.levels)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import ValidationError
 
-from ...ops.dtypes import INTEGERS
+from ...ops.dtypes import FLOATS, INTEGERS
 from ...ops.errors import InputError, LodserveError, ModelError, quote, unknown
 from ...ops.sizes import is_free
 from ...ops.tensor import Tensor
@@ -150,7 +150,7 @@ def _misfit(output: Tensor, task: str, labels: int) -> str | None:
         return None if output.shape and width == 1 else f"must be one id a row, but is {output}"
     if not output.shape or output.lod_level != (task == "tag"):
         return f"must have a row for each {'token' if task == 'tag' else 'text'}, but is {output}"
-    if output.dtype in INTEGERS or is_free(width):
+    if output.dtype not in FLOATS or is_free(width):
         return f"must be floats of a fixed width, but is {output}"
     return None if task == "embed" or width == labels else f"has {width} scores for {labels} labels"
 

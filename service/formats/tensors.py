@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 
 from ...ops.arrays import Array
-from ...ops.dtypes import FLOAT32, FLOAT64, INT64, DType
+from ...ops.dtypes import BOOL, FLOAT32, FLOAT64, INT64, DType
 from ...ops.errors import InputError, LodserveError, quote
 from ...ops.inputs import expect_exact
 from ...ops.lod import Level, Levels, one_short_level, parse_lengths, parse_lod
@@ -45,6 +45,9 @@ class TensorJSON:
     def all_integers(self) -> bool:
         return self._numbers.all_integers()
 
+    def has_booleans(self) -> bool:
+        return self._numbers.has_booleans()
+
     def is_empty(self) -> bool:
         return self._numbers.is_empty()
 
@@ -53,7 +56,7 @@ class TensorJSON:
         fields, numbers = self._fields, self._numbers
         dtype = default if self.dtype is None else self.dtype
         if dtype is None:
-            dtype = INT64 if numbers.all_integers() else FLOAT32
+            dtype = INT64 if numbers.all_integers() else BOOL if numbers.has_booleans() else FLOAT32
         lod = None
         try:
             if fields.sequences is None:

@@ -16,7 +16,7 @@ from pydantic import (
 from typing_extensions import TypeAliasType
 
 from ...ops.arrays import MAX_RANK
-from ...ops.dtypes import INTEGERS, NAMES, DType, DTypeName, dtype_named
+from ...ops.dtypes import BOOL, FLOATS, INTEGERS, NAMES, DType, DTypeName, dtype_named
 from ...ops.errors import InputError, quote
 from ...ops.validation import explain, whole
 from .json.document import materialize
@@ -33,7 +33,7 @@ def _wholes(value: Any) -> Any:
 
 
 NonFinite = TypeAliasType("NonFinite", Literal["NaN", "Infinity", "-Infinity"])
-Number = TypeAliasType("Number", float | NonFinite)
+Number = TypeAliasType("Number", float | NonFinite | bool)
 # Clients' generators cannot follow a type that holds itself, so the deepest nesting is left open.
 Numbers = TypeAliasType(
     "Numbers",
@@ -52,10 +52,18 @@ Sizes = Annotated[
 Attrs = Annotated[dict[str, Any], BeforeValidator(materialize)]
 AnyDType = Annotated[Any, PlainValidator(dtype_named, json_schema_input_type=Dtype | Datatype)]
 
-_INTEGERS: JSONSchema = {"type": ["integer", "array", "object", "null"]}
-for _ in range(4):
-    _INTEGERS = {"type": _INTEGERS["type"], "items": _INTEGERS}
-INTEGER_DATA = _INTEGERS | {"properties": {"data": _INTEGERS, "sequences": _INTEGERS}}
+
+def _data_of(item: JSONSchema) -> JSONSchema:
+    """The JSON Schema of a tensor in any form, for which `item` holds at every depth."""
+    nested = item
+    for _ in range(4):
+        nested = item | {"items": nested}
+    return nested | {"properties": {"data": nested, "sequences": nested}}
+
+
+INTEGER_DATA = _data_of({"type": ["integer", "array", "object", "null"]})
+BOOLEAN_DATA = _data_of({"type": ["boolean", "array", "object", "null"]})
+NUMBER_DATA = _data_of({"not": {"type": "boolean"}})
 
 
 def has(*fields: str) -> JSONSchema:
@@ -68,10 +76,20 @@ def dtype_names(dtypes: Iterable[DType]) -> list[str]:
     return sorted(name for dtype in dtypes for name in (NAMES[dtype].numpy, NAMES[dtype].protocol))
 
 
-def integers_if_stated(field: str) -> JSONSchema:
+def data_as_stated(field: str) -> JSONSchema:
     """The JSON Schema by which a tensor's numbers follow the dtype in `field`."""
-    is_stated = {"required": [field], "properties": {field: {"enum": dtype_names(INTEGERS)}}}
-    return {"if": is_stated, "then": INTEGER_DATA}
+    rules = [
+        {
+            "if": {"required": [field], "properties": {field: {"enum": dtype_names(dtypes)}}},
+            "then": data,
+        }
+        for dtypes, data in (
+            (INTEGERS, INTEGER_DATA),
+            (FLOATS, NUMBER_DATA),
+            ({BOOL}, BOOLEAN_DATA),
+        )
+    ]
+    return {"allOf": rules}
 
 
 def raw_json(form: Any) -> Any:

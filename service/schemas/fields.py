@@ -20,13 +20,20 @@ from typing_extensions import TypeAliasType
 
 from ...models.json_rules import NON_FINITE
 from ...models.optional import OptionalInput
-from ...ops.dtypes import DTYPES, INTEGERS, DType
+from ...ops.dtypes import BOOL, DTYPES, INTEGERS, DType
 from ...ops.inputs import InputSlot
 from ...ops.sizes import show
 from ...ops.tensor import LoDTensor, Tensor
 from ..formats.json.write import as_json, strict_json
 from ..formats.v1.schemas import TensorForm, TensorObject
-from ..formats.validation import INTEGER_DATA, JSONSchema, dtype_names, has
+from ..formats.validation import (
+    BOOLEAN_DATA,
+    INTEGER_DATA,
+    NUMBER_DATA,
+    JSONSchema,
+    dtype_names,
+    has,
+)
 
 ALREADY_READ = WrapValidator(lambda value, _: value)  # by the server's reader
 
@@ -106,6 +113,8 @@ def _tensor(
         rules.append({"properties": {"dtype": {"enum": [*dtype_names(dtypes), None]}}})
     if dtypes == INTEGERS:
         rules.append(INTEGER_DATA)
+    elif len(dtypes) < len(DTYPES):
+        rules.append(BOOLEAN_DATA if BOOL in dtypes else NUMBER_DATA)
     if shapes[0] or not more_axes:
         forms = [_shape_rule(sizes, more_axes, levels) for sizes in shapes]
         rules.append({"anyOf": forms} if len(forms) > 1 else forms[0])

@@ -61,7 +61,7 @@ def test_empty_sequences_pad_to_no_steps():
         (lambda: LoDTensor.from_arrow([[1]]), "expected a pyarrow array"),
         (lambda: LoDTensor.from_arrow(pa.array([[1], None])), "1 null"),
         (lambda: LoDTensor.from_arrow(pa.array([[1, None]])), "1 null"),
-        (lambda: LoDTensor.from_arrow(pa.array([["a"]])), "of numbers; got 'list<item: string>'"),
+        (lambda: LoDTensor.from_arrow(pa.array([["a"]])), "or booleans; got 'list<item: string>'"),
         (lambda: LoDTensor.from_arrow(pa.table({"x": [[1]]})), "choose one column"),
         (lambda: LoDTensor(pa.array([1, None])), "1 null"),
     ],

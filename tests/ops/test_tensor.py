@@ -181,7 +181,7 @@ def test_it_can_be_copied_and_pickled(clone):
         ({"data": [[1], 2]}, r"\[0\] has 1 item.* \[1\] is no list"),
         ({"data": np.array([[1], [2, 3]], object)}, "use LoDTensor.from_sequences"),
         ({"data": np.ma.masked_array([1, 2], [0, 1])}, "holds 1 null"),
-        ({"data": [True]}, "got booleans"),
+        ({"data": [True], "dtype": "float32"}, "got booleans"),
         ({"data": Input("x", [None])}, "a symbol has no values"),
         ({"data": [Input("x", [None])]}, "a symbol has no values"),
         ({"data": ["a"]}, "data: expected floats or 64-bit integers"),

@@ -38,8 +38,8 @@ class Record:
     def load(self) -> Constant:
         if self.dtype not in BY_NAME:
             raise ModelError(
-                f"the weight {quote(self.name)} is {self.dtype}; only float32, float64, int32 and "
-                "int64 are supported"
+                f"the weight {quote(self.name)} is {self.dtype}; only float32, float64, int32, "
+                "int64 and bool are supported"
             )
         data = self._read(self.dtype, self.start, math.prod(self.shape)).reshape(self.shape)
         lod = [self._read("int64", *level) for level in self.levels]

@@ -191,9 +191,8 @@ class RowLauncher(Launcher):
 
     def gather_runs(self, x: Array, level: Level, firsts: Array | None, step: int = 1) -> Array:
         if x.itemsize < _WORD_BYTES:
-            return (
-                level.spread(x) if firsts is None else super().gather_runs(x, level, firsts, step)
-            )
+            firsts = np.arange(level.count) if firsts is None else firsts[: level.count]
+            return x[level.spread(firsts) + step * level.count_from(np.zeros_like(firsts))]
         out = self.allocate((level.total, *x.shape[1:]), x.dtype)
         if out.size:
             self.launch(

@@ -17,7 +17,7 @@ import simdjson
 from ....models.json_rules import read_number
 from ....ops.arrays import MAX_RANK, Array, convert
 from ....ops.backend_choice import backend_for
-from ....ops.dtypes import FLOAT32, FLOAT64, INT64, DType
+from ....ops.dtypes import BOOL, FLOAT32, FLOAT64, INT64, DType
 from ....ops.errors import InputError, quote
 from ....ops.sizes import Shape
 from . import nesting
@@ -30,6 +30,7 @@ _MAX_CHILDREN = 4096
 _BYTES_PER_CHILD = 32  # as much work as the fields of a tensor would be
 _BETWEEN_ITEMS = re.compile(rb"[^\[,\s]\s*+(,)\s*+[^\],]")
 _NO_PUNCTUATION = re.compile(rb"[^\[\],\s]")
+_STARTS_WITH_BOOLEAN = re.compile(rb"[\[\],\s]*+[tf]")
 _HOLDS_ARRAYS = re.compile(rb"\[\s*+\[")
 
 
@@ -74,6 +75,10 @@ class ArrayText:
             if text.find(symbol, start, stop) >= 0:
                 return False
         return any(text.find(digit, start, stop) >= 0 for digit in b"0123456789")
+
+    def has_booleans(self) -> bool:
+        """Whether the first item is true or false, as all must then be."""
+        return bool(_STARTS_WITH_BOOLEAN.match(self.body.text, self.start, self.stop))
 
     def is_empty(self) -> bool:
         """Whether it holds nothing but lists."""
@@ -183,8 +188,8 @@ class ArrayText:
     def _parse(self, piece: bytes, start: int, dtype: DType) -> Array:
         """The numbers in a piece of JSON, however they nest."""
         wide = FLOAT64 if dtype.kind == "f" else INT64
-        numbers = _parse_quickly(piece, wide)
-        if numbers is None and wide == INT64:
+        numbers = _parse_booleans(piece) if dtype == BOOL else _parse_quickly(piece, wide)
+        if numbers is None and dtype.kind == "i":
             numbers = _as_whole_numbers(_parse_quickly(piece, FLOAT64))
         if numbers is None:  # NaN, a huge integer, or a mistake that needs a good message
             nested = self.body.parse(piece, start.__add__, PLAIN_DECODER)
@@ -213,6 +218,13 @@ def _parse_quickly(piece: bytes, wide: DType) -> Array | None:
     except (ValueError, TypeError, RuntimeError):
         return None
     return np.frombuffer(buffer, wide)
+
+
+def _parse_booleans(piece: bytes) -> Array | None:
+    """As 1 and 0, since simdjson fills a buffer only with numbers."""
+    if piece.translate(None, b"[], \t\r\ntruefals"):
+        return None
+    return _parse_quickly(piece.replace(b"true", b" 1 ").replace(b"false", b" 0 "), INT64)
 
 
 def _as_whole_numbers(numbers: Array | None) -> Array | None:

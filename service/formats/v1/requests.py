@@ -24,7 +24,7 @@ def read_op_request(
     """The inputs and the attrs for an op, and the outputs that are asked of it."""
     document, body = read_document(text, limits)
     request = validate(OpRequest, document)
-    written, stated, fractional = [], {}, set()
+    written, stated, fractional, booleans = [], {}, set[str](), set[str]()
     for slot, value in zip(op.inputs, op.arguments_from(request.inputs), strict=True):
         if value is None:
             continue
@@ -42,8 +42,8 @@ def read_op_request(
             if tensor.dtype is not None:
                 stated[slot.name] = tensor.dtype
             elif slot.constraint.takes_either_kind and not tensor.all_integers():
-                fractional.add(slot.name)
-    defaults, inputs = default_dtypes(op.inputs, stated, fractional), {}
+                (booleans if tensor.has_booleans() else fractional).add(slot.name)
+    defaults, inputs = default_dtypes(op.inputs, stated, fractional, booleans), {}
     for slot, tensors in written:
         dtype = defaults[slot.name]
         is_guessed = dtype is FLOAT32 and FLOAT32 not in stated.values()

@@ -17,8 +17,8 @@ from ..validation import (
     Number,
     Numbers,
     Sizes,
+    data_as_stated,
     has,
-    integers_if_stated,
     raw_json,
 )
 
@@ -35,9 +35,9 @@ _COMBINATIONS: JSONSchema = {
             **{field: {"type": "null"} for field in ("data", "lod", "lengths")},
             "lod_level": {"minimum": 1, "maximum": MAX_LEVELS},
         },
-        **integers_if_stated("dtype"),
+        **data_as_stated("dtype"),
     },
-    "else": {**has("data"), "not": has("lod", "lengths"), **integers_if_stated("dtype")},
+    "else": {**has("data"), "not": has("lod", "lengths"), **data_as_stated("dtype")},
 }
 
 

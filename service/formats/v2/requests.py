@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ....models.optional import OptionalInput
-from ....ops.arrays import Array
+from ....ops.arrays import Array, with_plain_booleans
 from ....ops.declaration import Op
 from ....ops.dtypes import NAMES
 from ....ops.errors import InputError, LodserveError, quote
@@ -172,6 +172,6 @@ def _read_data(tensor: InferInput, body: Body, position: int, text: JSONBody) ->
             f"the body ends {position + size - len(body):,} bytes short of this tensor's end; is "
             "Inference-Header-Content-Length right?"
         )
-    array = np.frombuffer(body, dtype, count, position)
+    array = with_plain_booleans(np.frombuffer(body, dtype, count, position))
     flags = array.flags
     return array if flags.aligned and flags.writeable else array.copy(), position + size

@@ -15,8 +15,8 @@ from ..validation import (
     Number,
     Numbers,
     Sizes,
+    data_as_stated,
     has,
-    integers_if_stated,
     raw_json,
 )
 
@@ -27,7 +27,7 @@ Parameters = Attrs | None
 _SEND_OFFSETS = "on /v2 each level of a LoD is an INT64 input of offsets: NAME.lod0, NAME.lod1"
 _DATA_OR_BINARY: JSONSchema = {
     "if": has("data"),
-    "then": integers_if_stated("datatype"),
+    "then": data_as_stated("datatype"),
     "else": {
         "required": ["parameters"],
         "properties": {"parameters": {"type": "object", **has("binary_data_size")}},

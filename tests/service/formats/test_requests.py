@@ -102,7 +102,7 @@ def test_reads_each_form(text, dtype, data, lod, piece_size):
         ('{"data": ["NaN"], "dtype": "int64"}', "x.data", "no integer"),
         ('{"data": [9007199254740993.0], "dtype": "int64"}', "x.data", "lost digits"),
         ('{"data": [2147483648], "dtype": "int32"}', "x.data", "out of range for int32"),
-        ('{"data": [1], "dtype": "bool"}', "x.dtype", "got 'bool'"),
+        ('{"data": [1], "dtype": "uint8"}', "x.dtype", "got 'uint8'"),
         ('{"data": [1, 2, 3], "shape": [2, 2]}', "x.data", "do not fill"),
         ('{"data": [[1, 2, 3], [4, 5, 6]], "shape": [3, 2]}', "x.shape", r"nested as \[2, 3\]"),
         ('{"data": [1], "shape": [true]}', "x.shape", "integer"),

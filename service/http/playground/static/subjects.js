@@ -111,7 +111,10 @@ function inventTensor({ dtype, shape, lod_level: levels }, idCount) {
   const sizes = shape.map((size, axis) => size ?? (axis ? FREE_SIZE : items));
   if (sizes.reduce((count, size) => count * (size || 1), 1) > MOST_EXAMPLE_NUMBERS) return "";
   let serial = 0;
-  const number = () => (dtype.startsWith("int") ? ++serial % idCount : (++serial % 7) / 4 - 0.5);
+  const number = () => {
+    if (dtype === "bool") return ++serial % 3 > 0;
+    return dtype.startsWith("int") ? ++serial % idCount : (++serial % 7) / 4 - 0.5;
+  };
   const fill = ([size, ...rest]) =>
     size === undefined ? number() : Array.from({ length: size }, () => fill(rest));
   return writeTensor({ data: fill(sizes), ...(levels && { lod }), shape: sizes, dtype });

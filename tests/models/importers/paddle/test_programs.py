@@ -87,7 +87,7 @@ def test_a_squeeze_without_axes_batches_but_never_takes_a_lone_row(writer):
 
 def test_lists_all_that_is_unsupported_at_once(writer):
     writer.feed("x", [-1, 2])
-    writer.feed("flags", [-1], "bool", col=1)
+    writer.feed("flags", [-1], "float16", col=1)
     for name in "abc":
         writer.declare(name, [-1, 2])
     writer.op("conv9d", {"X": "x"}, "a")
@@ -99,7 +99,7 @@ def test_lists_all_that_is_unsupported_at_once(writer):
     assert caught.value.message.partition(": ")[2].split("; ") == [
         "the op 'conv9d'",
         "the op 'warp'",
-        "feed with 'flags' of dtype bool",
+        "feed with 'flags' of dtype float16",
         "relu with the input 'Gate'",
         "matmul with head_number=2",
     ]
