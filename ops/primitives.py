@@ -11,8 +11,7 @@ Activation = Literal["identity", "sigmoid", "tanh", "relu"]
 LayerActivation = Literal[Activation, "gelu", "silu", "hard_swish"]
 Arithmetic = Literal["add", "subtract", "multiply", "divide", "maximum", "minimum"]
 Comparison = Literal["equal", "not_equal", "less", "less_equal", "greater", "greater_equal"]
-Predicate = Literal[Comparison, "logical_and", "logical_or"]
-Function = Literal["sqrt", "approximate_gelu", "erf"]
+Function = Literal["sqrt", "erf", "exp", "log", "absolute", "leaky_relu", "elu", "approximate_gelu"]
 Reduction = Literal["sum", "average", "sqrt", "max"]
 
 # The number by which every kernel knows each activation.

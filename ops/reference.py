@@ -16,13 +16,13 @@ from .primitives import (
     Arithmetic,
     Attention,
     ChannelTerms,
+    Comparison,
     Function,
     GRUCell,
     LayerActivation,
     LSTMCell,
     Packed,
     Patches,
-    Predicate,
     Projection,
     Reduction,
     RNNCell,
@@ -310,18 +310,40 @@ class NumpyPrimitives:
 
     # Dense
 
+    def slice_axes(self, x: Array, starts: Shape, shape: Shape) -> Array:
+        """The part of `x` that has this `shape`, from `starts[i]` on along each axis `i`."""
+        return x[tuple(slice(at, at + size) for at, size in zip(starts, shape, strict=True))]
+
+    def transpose(self, x: Array, order: Shape) -> Array:
+        return x.transpose(order)
+
+    def tile(self, x: Array, copies: Shape) -> Array:
+        """`copies` has a number for each axis of `x`."""
+        tiled: Array = self.xp.tile(x, copies)
+        return tiled
+
+    def reduce_axes(self, x: Array, axes: Shape, how: Reduction) -> Array:
+        """The "sum", "average" or "max" over `axes`, which stay, with a size of 1."""
+        if how == "max":
+            greatest: Array = x.max(axes, keepdims=True)
+            return greatest
+        # NumPy adds along an outer axis naively, and float32 would drift.
+        total: Array = x.sum(axes, np.float64 if x.dtype.kind == "f" else x.dtype, keepdims=True)
+        total = total if how == "sum" else total / math.prod(x.shape[axis] for axis in axes)
+        return total.astype(x.dtype)
+
     def combine(self, x: Array, y: Any, how: Arithmetic, shape: Shape) -> Array:
         """Arithmetic on `x` and an array or a NumPy scalar `y`, which broadcast to `shape`."""
         result: Array = getattr(self.xp, how)(x, y)
         return result
 
-    def compare(self, x: Array, y: Any, how: Predicate, shape: Shape) -> Array:
+    def compare(self, x: Array, y: Any, how: Comparison, shape: Shape) -> Array:
         """As `combine`, but the result is bool."""
         result: Array = getattr(self.xp, how)(x, y)
         return result
 
-    def choose(self, condition: Array, x: Array, y: Array, shape: Shape) -> Array:
-        """`x` where `condition` is true, else `y`. The three broadcast to `shape`."""
+    def choose(self, condition: Array, x: Any, y: Any, shape: Shape) -> Array:
+        """`x` where `condition` is true, else `y`: arrays or NumPy scalars, as for `combine`."""
         result: Array = self.xp.where(condition, x, y)
         return result
 
@@ -335,20 +357,23 @@ class NumpyPrimitives:
     def activate(self, x: Array, act: LayerActivation) -> Array:
         return _ACTIVATIONS[act](x)
 
-    def apply(self, x: Array, function: Function) -> Array:
+    def apply(self, x: Array, function: Function, alpha: float = 0.0) -> Array:
         """A function of each number, of those that no layer takes as its activation."""
-        if function == "sqrt":
-            roots: Array = self.xp.sqrt(x)
-            return roots
         if function == "erf":
             return np.fromiter(map(math.erf, x.flat), x.dtype, x.size).reshape(x.shape)
+        if function in ("leaky_relu", "elu"):
+            below = self.xp.expm1(x) if function == "elu" else x
+            return self.choose(x > 0, x, below * alpha, x.shape)
+        if function != "approximate_gelu":
+            result: Array = getattr(self.xp, function)(x)
+            return result
         z = x.reshape(-1)
         odd_part = self.activate(math.sqrt(2 / math.pi) * (z + 0.044715 * z * z * z), "tanh")
         out: Array = 0.5 * z * (1 + odd_part)
         return out.reshape(x.shape)
 
     def to_floats(self, x: Array, dtype: DType) -> Array:
-        """The nearest float to each integer or boolean."""
+        """The nearest float to each integer."""
         return x.astype(dtype)
 
     def layer_norm(

@@ -200,10 +200,10 @@ class CudaBackend(Backend):
     def activate(self, x: Array, act: LayerActivation) -> Array:
         return x if act == "identity" else self._apply(act, x, None, self._empty_like(x))
 
-    def apply(self, x: Array, function: Function) -> Array:
+    def apply(self, x: Array, function: Function, alpha: float = 0.0) -> Array:
         if function in _FUNCTION_CODES:
             return self._apply(function, x, None, self._empty_like(x))
-        return super().apply(x, function)
+        return super().apply(x, function, alpha)
 
     def layer_norm(
         self,

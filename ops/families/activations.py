@@ -30,10 +30,10 @@ def tanh(x: Floats) -> Plan:
     return Plan(x, lambda on: on.activate(x.data, "tanh"), apart=True)
 
 
-@op(Example([-0.1, 0.0, 2.0], x=_SIGNED, alpha=0.1))
+@op(Example([-0.1, 0.0, 2.0], x=_SIGNED, alpha=0.1), tapeable=True)
 def leaky_relu(x: Floats, *, alpha: float = 0.01) -> Plan:
     """`x` where it is positive, and `alpha * x` elsewhere."""
-    return Plan(x, lambda on: on.xp.where(x.data > 0, x.data, x.data * alpha), apart=True)
+    return Plan(x, lambda on: on.apply(x.data, "leaky_relu", alpha), apart=True)
 
 
 @op(Example([-0.1586553, 0.0, 1.9544997], x=_SIGNED), tapeable=True)
@@ -64,12 +64,10 @@ def hard_swish(x: Floats) -> Plan:
     return Plan(x, lambda on: on.activate(x.data, "hard_swish"), apart=True)
 
 
-@op(Example([-0.6321206, 0.0, 2.0], x=_SIGNED))
+@op(Example([-0.6321206, 0.0, 2.0], x=_SIGNED), tapeable=True)
 def elu(x: Floats, *, alpha: float = 1.0) -> Plan:
     """`x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
-    return Plan(
-        x, lambda on: on.xp.where(x.data > 0, x.data, on.xp.expm1(x.data) * alpha), apart=True
-    )
+    return Plan(x, lambda on: on.apply(x.data, "elu", alpha), apart=True)
 
 
 @op(Example([0.3132617, 0.6931472, 2.126928], x=_SIGNED))

@@ -193,8 +193,12 @@ def cast(x: Items, *, dtype: DTypeName) -> Plan:
     out = Tensor(as_dtype(dtype), x.shape, x.levels)
 
     def run(on: Backend) -> Array:
-        if x.dtype == out.dtype or out.dtype == BOOL:
-            return x.data.astype(out.dtype)
+        if x.dtype == out.dtype:
+            return x.data.copy()
+        if x.dtype == BOOL:
+            return on.choose(x.data, out.dtype.type(1), out.dtype.type(0), x.shape)
+        if out.dtype == BOOL:
+            return on.compare(x.data, x.dtype.type(0), "not_equal", x.shape)
         if x.dtype not in FLOATS and out.dtype in FLOATS:
             return on.to_floats(x.data, out.dtype)
         drops_fractions = x.dtype in FLOATS and out.dtype not in FLOATS
@@ -229,28 +233,36 @@ def clip(x: Floats, *, min: float = -math.inf, max: float = math.inf) -> Plan:
     return Plan(x, run, apart=True)
 
 
-@op(Example([1.0, 0.0, 2.0], x=_SIGNED))
+@op(Example([1.0, 0.0, 2.0], x=_SIGNED), tapeable=True)
 def absolute(x: Values) -> Plan:
     """`|x|`."""
-    return Plan(x, lambda on: without_overflow(abs, x.data), apart=True)
+    return Plan(
+        x, lambda on: without_overflow(lambda a: on.apply(a, "absolute"), x.data), apart=True
+    )
 
 
-@op(Example([1.0, 0.0, 4.0], x=_SIGNED))
+@op(Example([1.0, 0.0, 4.0], x=_SIGNED), tapeable=True)
 def square(x: Values) -> Plan:
     """`x * x`."""
-    return Plan(x, lambda on: without_overflow(lambda a: a * a, x.data), apart=True)
+
+    def run(on: Backend) -> Array:
+        return without_overflow(lambda a: on.combine(a, a, "multiply", x.shape), x.data)
+
+    return Plan(x, run, apart=True)
 
 
-@op(Example([-1.0, 0.0, 8.0], x=_SIGNED, exponent=3.0))
+@op(Example([1.0, 0.0, 4.0], x=_SIGNED, exponent=2.0), tapeable=True)
 def power(x: Values, *, exponent: float) -> Plan:
     """`x ** exponent`. Integers keep their dtype for a whole exponent from 0 up; else float32."""
+    if exponent == 2:
+        return square.rule(x)
     is_whole = exponent.is_integer() and 0 <= exponent < 2**31
     dtype = x.dtype if is_whole or x.dtype in FLOATS else FLOAT32
 
     def run(on: Backend) -> Array:
         base = x.data.astype(dtype, copy=False)
         if exponent == 0.5:  # as in PyTorch; libraries differ on the power of minus infinity
-            return on.xp.sqrt(base)  # type: ignore[no-any-return]
+            return on.apply(base, "sqrt")
         return without_overflow(lambda a: on.xp.power(a, a.dtype.type(exponent)), base)
 
     return Plan(Tensor(dtype, x.shape, x.levels), run, apart=True)
@@ -262,16 +274,16 @@ def sqrt(x: Floats) -> Plan:
     return Plan(x, lambda on: on.apply(x.data, "sqrt"), apart=True)
 
 
-@op(Example([0.3678794, 1.0, 7.3890561], x=_SIGNED))
+@op(Example([0.3678794, 1.0, 7.3890561], x=_SIGNED), tapeable=True)
 def exp(x: Floats) -> Plan:
     """`e` to the power of `x`."""
-    return Plan(x, lambda on: on.xp.exp(x.data), apart=True)
+    return Plan(x, lambda on: on.apply(x.data, "exp"), apart=True)
 
 
-@op(Example([0.0, 0.6931472], x=[1.0, 2.0]))
+@op(Example([0.0, 0.6931472], x=[1.0, 2.0]), tapeable=True)
 def log(x: Floats) -> Plan:
     """The natural logarithm."""
-    return Plan(x, lambda on: on.xp.log(x.data), apart=True)
+    return Plan(x, lambda on: on.apply(x.data, "log"), apart=True)
 
 
 @op(Example([-0.8427008, 0.0, 0.9953223], x=_SIGNED), tapeable=True)

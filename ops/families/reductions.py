@@ -29,7 +29,7 @@ def _reduction(
     x: Tensor,
     axes: list[int] | None,
     keepdims: bool,
-    reduce: Callable[[Array, Shape], Array],
+    reduce: Callable[[Backend, Array, Shape], Array],
     needs_values: bool = False,
 ) -> Plan:
     reduced = tuple(range(x.ndim)) if axes is None else resolve_axes(axes, x.ndim)
@@ -38,45 +38,43 @@ def _reduction(
     sizes = [1 if axis in reduced else size for axis, size in enumerate(x.shape)]
     shape = tuple(size for axis, size in enumerate(sizes) if keepdims or axis not in reduced)
     out = Tensor(x.dtype, shape, () if 0 in reduced else x.levels)
-    return Plan(out, lambda on: reduce(x.data, reduced).reshape(shape), apart=0 not in reduced)
+    return Plan(out, lambda on: reduce(on, x.data, reduced).reshape(shape), apart=0 not in reduced)
 
 
-def _precise_sum(x: Array, axes: Shape) -> Array:
-    """Floats are added in float64: NumPy adds along an outer axis naively, and float32 drifts."""
-    total: Array = x.sum(axes, dtype=FLOAT64 if x.dtype in FLOATS else x.dtype, keepdims=True)
-    return total
+def _sum(on: Backend, x: Array, axes: Shape) -> Array:
+    return without_overflow(lambda terms: on.reduce_axes(terms, axes, "sum"), x)
 
 
-def _sum(x: Array, axes: Shape) -> Array:
-    return without_overflow(lambda terms: _precise_sum(terms, axes).astype(terms.dtype), x)
+def _mean(on: Backend, x: Array, axes: Shape) -> Array:
+    return on.reduce_axes(x, axes, "average")
 
 
-def _mean(x: Array, axes: Shape) -> Array:
-    return (_precise_sum(x, axes) / math.prod(x.shape[axis] for axis in axes)).astype(x.dtype)
+def _max(on: Backend, x: Array, axes: Shape) -> Array:
+    return on.reduce_axes(x, axes, "max")
 
 
-@op(Example([4.0, 8.0], x=_MATRIX, axes=[1]))
+@op(Example([4.0, 8.0], x=_MATRIX, axes=[1]), tapeable=True)
 def reduce_sum(x: Values, *, axes: PerAxis | None = None, keepdims: bool = False) -> Plan:
     """The sum over `axes`, by default all."""
     return _reduction(x, axes, keepdims, _sum)
 
 
-@op(Example([2.0, 4.0], x=_MATRIX, axes=[1]))
+@op(Example([2.0, 4.0], x=_MATRIX, axes=[1]), tapeable=True)
 def reduce_mean(x: Floats, *, axes: PerAxis | None = None, keepdims: bool = False) -> Plan:
     """The mean over `axes`, by default all."""
     return _reduction(x, axes, keepdims, _mean)
 
 
-@op(Example([3.0, 6.0], x=_MATRIX, axes=[1]))
+@op(Example([3.0, 6.0], x=_MATRIX, axes=[1]), tapeable=True)
 def reduce_max(x: Values, *, axes: PerAxis | None = None, keepdims: bool = False) -> Plan:
     """The maximum over `axes`, by default all."""
-    return _reduction(x, axes, keepdims, lambda a, over: a.max(over), needs_values=True)
+    return _reduction(x, axes, keepdims, _max, needs_values=True)
 
 
 @op(Example([1.0, 2.0], x=_MATRIX, axes=[1]))
 def reduce_min(x: Values, *, axes: PerAxis | None = None, keepdims: bool = False) -> Plan:
     """The minimum over `axes`, by default all."""
-    return _reduction(x, axes, keepdims, lambda a, over: a.min(over), needs_values=True)
+    return _reduction(x, axes, keepdims, lambda _, a, over: a.min(over), needs_values=True)
 
 
 @op(Example([1, 0], x=_MATRIX, axis=1))
@@ -96,7 +94,7 @@ def softmax(x: Annotated[Floats, "[T, ...]"], *, axis: int = -1) -> Plan:
     return Plan(x, lambda on: on.softmax(x.data, axis), apart=axis > 0)
 
 
-@op(Example([[-0.6931472, -0.6931472]], x=[[3.0, 3.0]]))
+@op(Example([[-0.6931472, -0.6931472]], x=[[3.0, 3.0]]), tapeable=True)
 def log_softmax(x: Annotated[Floats, "[T, ...]"], *, axis: int = -1) -> Plan:
     """The logarithm of `softmax`, which stays finite where that rounds to 0."""
     axis = resolve_axis(axis, x.ndim)

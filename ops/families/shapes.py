@@ -1,6 +1,5 @@
 """Ops that rearrange axes. The LoD stays wherever the rows, axis 0, are left as they are."""
 
-import builtins
 import math
 from typing import Annotated
 
@@ -113,17 +112,21 @@ def unsqueeze(x: Items, *, axes: PerAxis) -> Plan:
     return _reshaped(x, shape, 0 not in added)
 
 
-@op(Example([[1.0, 4.0], [2.0, 5.0], [3.0, 6.0]], x=_MATRIX, axes=[1, 0]))
+@op(
+    Example([[1.0, 4.0], [2.0, 5.0], [3.0, 6.0]], x=_MATRIX, axes=[1, 0]),
+    Example([[[1.0], [2.0]]], x=[[[1.0, 2.0]]], axes=[0, 2, 1]),
+    tapeable=True,
+)
 def transpose(x: Annotated[Items, "[T, ...]"], *, axes: PerAxis) -> Plan:
     """Axis `i` of the result is axis `axes[i]` of `x`. The result has no LoD."""
     order = resolve_axes(axes, x.ndim)
     if len(order) != x.ndim:
         raise InputError(f"axes must name all {x.ndim} axes of x, got {axes}", "attrs.axes")
     out = Tensor(x.dtype, tuple(x.shape[axis] for axis in order))
-    return Plan(out, lambda on: x.data.transpose(order), apart=order[0] == 0)
+    return Plan(out, lambda on: on.transpose(x.data, order), apart=order[0] == 0)
 
 
-@op(Example([[2.0, 3.0], [5.0, 6.0]], x=_MATRIX, axes=[1], starts=[1], ends=[3]))
+@op(Example([[2.0, 3.0], [5.0, 6.0]], x=_MATRIX, axes=[1], starts=[1], ends=[3]), tapeable=True)
 def slice(
     x: Annotated[Items, "[T, ...]"], *, axes: PerAxis, starts: PerAxis, ends: PerAxis
 ) -> Plan:
@@ -131,15 +134,15 @@ def slice(
     if not len(axes) == len(starts) == len(ends):
         raise InputError("axes, starts and ends must have the same length", "attrs.axes")
     sliced = resolve_axes(axes, x.ndim)
-    cuts = [builtins.slice(None)] * x.ndim
+    firsts, shape = [0] * x.ndim, list(x.shape)
     for axis, start, end in zip(sliced, starts, ends, strict=True):
-        cuts[axis] = builtins.slice(start, end)
-    shape = tuple(
-        size if is_free(size) else len(range(size)[cut])
-        for size, cut in zip(x.shape, cuts, strict=True)
+        if not is_free(shape[axis]):
+            kept = range(shape[axis])[start:end]
+            firsts[axis], shape[axis] = kept.start, len(kept)
+    out = Tensor(x.dtype, tuple(shape), () if 0 in sliced else x.levels)
+    return Plan(
+        out, lambda on: on.slice_axes(x.data, tuple(firsts), out.shape), apart=0 not in sliced
     )
-    out = Tensor(x.dtype, shape, () if 0 in sliced else x.levels)
-    return Plan(out, lambda on: x.data[tuple(cuts)], apart=0 not in sliced)
 
 
 @op(Example([[1.0, 3.0], [2.0, 4.0]], x=[[[1.0], [2.0]], [[3.0], [4.0]]], axis=1), tapeable=True)
@@ -165,7 +168,7 @@ def concat(x: list[Annotated[Items, "[T, ...]"]], *, axis: int) -> Plan:
     return Plan(out, lambda on: on.concatenate([part.data for part in x], axis), apart=axis > 0)
 
 
-@op(Example([[1.0, 3.0], [2.0, 4.0]], x=[[1.0, 2.0], [3.0, 4.0]], axis=1))
+@op(Example([[1.0, 3.0], [2.0, 4.0]], x=[[1.0, 2.0], [3.0, 4.0]], axis=1), tapeable=True)
 def stack(x: list[Items], *, axis: int = 0) -> Plan:
     """Join tensors of one shape along a new `axis`. Unless that is 0, their shared LoD stays."""
     first = x[0]
@@ -175,10 +178,15 @@ def stack(x: list[Items], *, axis: int = 0) -> Plan:
     shape = (*first.shape[:axis], len(x), *first.shape[axis:])
     levels = shared_levels(x=x)
     out = Tensor(first.dtype, shape, levels if axis else ())
-    return Plan(out, lambda on: on.xp.stack([part.data for part in x], axis), apart=axis > 0)
+    each = (*shape[:axis], 1, *shape[axis + 1 :])
+    return Plan(
+        out,
+        lambda on: on.concatenate([part.data.reshape(each) for part in x], axis),
+        apart=axis > 0,
+    )
 
 
-@op(Example([[1.0, 2.0, 1.0, 2.0]], x=[[1.0, 2.0]], repeats=[1, 2]))
+@op(Example([[1.0, 2.0, 1.0, 2.0]], x=[[1.0, 2.0]], repeats=[1, 2]), tapeable=True)
 def tile(x: Items, *, repeats: Annotated[list[Count], Field(max_length=MAX_RANK)]) -> Plan:
     """`repeats[i]` copies of `x` along each axis `i`. As in NumPy, they align at the last axis."""
     rank = max(x.ndim, len(repeats))
@@ -186,4 +194,4 @@ def tile(x: Items, *, repeats: Annotated[list[Count], Field(max_length=MAX_RANK)
     shape = tuple(size if n == 1 else size * n for size, n in zip(sizes, copies, strict=True))
     same_rows = rank == x.ndim and copies[:1] == (1,)
     out = Tensor(x.dtype, shape, x.levels if same_rows else ())
-    return Plan(out, lambda on: on.xp.tile(x.data, copies), apart=same_rows)
+    return Plan(out, lambda on: on.tile(x.data.reshape(sizes), copies), apart=same_rows)

@@ -13,6 +13,7 @@ from support.onnx_runtime import RUN_FAILURES, one_node_graph, run_onnx
 SIZES = [0, 1e-40, 1e-30, 1e-7, 1e-3, 0.1, 0.5, 0.7, 1, 1.5, 2.9, 3.1, 6, 17, 40, 80, 1e10, np.inf]
 SPREAD = np.array([*SIZES, *(-size for size in SIZES), np.nan])
 SMALL = np.round(np.random.default_rng(0).normal(0, 3, (3, 4, 19)), 1)
+LARGE = np.random.default_rng(1).normal(size=(2, 3, 37, 83))
 COMPARISONS = {
     "equal": "eq",
     "not_equal": "ne",
@@ -29,6 +30,8 @@ CASES = [
         for name in ("exp", "log", "erf", "absolute", "square")
     ),
     *((name, [SMALL], {}, getattr(torch, name)) for name in ("sin", "cos")),
+    ("exp", [np.array([63.9, 64.1, 88.7, -64.1, -87.3, 709.7, -708.3])], {}, torch.exp),
+    ("log", [np.r_[1 + SMALL.ravel() / 1e4, np.exp(LARGE[0, 0, 0] * 20), 3.4e38]], {}, torch.log),
     ("silu", [SPREAD], {}, functional.silu),
     ("hard_swish", [SPREAD], {}, functional.hardswish),
     ("softplus", [SPREAD], {}, lambda x: functional.softplus(x, threshold=50)),
@@ -52,6 +55,14 @@ CASES = [
         lambda x: functional.pad(x.flip(-1).cumsum(-1), (1, -1)).flip(-1),
     ),
     *(("tile", [SMALL], {"repeats": n}, lambda x, n=n: x.tile(n)) for n in ([2], [2, 1, 3, 1])),
+    *(
+        ("transpose", [LARGE], {"axes": axes}, lambda x, axes=axes: x.permute(axes))
+        for axes in ([0, 1, 3, 2], [0, 2, 3, 1], [0, 2, 1, 3], [3, 2, 1, 0])
+    ),
+    *(
+        ("multiply", [LARGE, factors], {}, torch.mul)
+        for factors in (LARGE[:1, :, :1, :1], LARGE[:, :, :1, :1], LARGE[:, :1])
+    ),
     ("gather", [SMALL, np.array([[3, -4], [0, 0]])], {"axis": 1}, lambda x, at: x[:, at]),
     (
         "top_k",

@@ -139,6 +139,11 @@ def integer_kernel(function: Callable[..., Any]) -> Kernel:
     return Kernel(function, (INT32,))
 
 
+def kernel_for(*dtypes: DType) -> Callable[[Callable[..., Any]], Kernel]:
+    """A kernel whose `Numbers` may have any of these dtypes."""
+    return lambda function: Kernel(function, dtypes)
+
+
 def built_in_kernels() -> list[Kernel]:
     """Those that have the same number in every process."""
     package = __package__.rpartition(".")[0]

@@ -218,3 +218,18 @@ def evens(code: Emitter, x: Operand) -> Any:
     """Every other number, from the first."""
     registers, picks = code.registers(x), range(0, 2 * x.type.lanes, 2)
     return [code.shuffle(a, b, picks) for a, b in zip(registers[::2], registers[1::2], strict=True)]
+
+
+@instruction(lambda x: x)
+def exponent_of(code: Emitter, x: Operand) -> Any:
+    """The logarithm to base 2, rounded down, of numbers that are positive and normal."""
+    builder, bits = code.builder, _bits_type(x.type)
+    fraction_bits, bias = (23, 127) if x.type.dtype == types.float32 else (52, 1023)
+    narrow = ir.VectorType(I32, bits.count)  # which every CPU converts at once
+
+    def emit(register: Any) -> Any:
+        biased = builder.lshr(builder.bitcast(register, bits), bits([fraction_bits] * bits.count))
+        exponent = builder.sub(builder.trunc(biased, narrow), narrow([bias] * bits.count))
+        return builder.sitofp(exponent, register.type)
+
+    return code.each(emit, x)

@@ -6,14 +6,18 @@ from .attention import AttentionLauncher
 from .convolution import ConvolutionLauncher
 from .decoding import DecodingLauncher
 from .dense import DenseLauncher
+from .functions import FunctionLauncher
 from .hashing import HashLauncher
 from .images import ImageLauncher
 from .json_numbers import JsonLauncher
+from .logic import LogicLauncher
 from .normalisation import NormalisationLauncher
 from .recurrent import RecurrentLauncher
+from .reductions import ReductionLauncher
 from .rows import RowLauncher
 from .segments import SegmentLauncher
 from .selection import SelectionLauncher
+from .strides import StrideLauncher
 from .windows import WindowLauncher
 
 
@@ -26,12 +30,16 @@ class Primitives(
     DenseLauncher,
     HashLauncher,
     ImageLauncher,
+    FunctionLauncher,
     JsonLauncher,
+    LogicLauncher,
     NormalisationLauncher,
     RecurrentLauncher,
+    ReductionLauncher,
     RowLauncher,
     SegmentLauncher,
     SelectionLauncher,
+    StrideLauncher,
     WindowLauncher,
 ):
     """All of them, for the back end and for a tape's recorder."""

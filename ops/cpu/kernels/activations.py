@@ -1,10 +1,10 @@
-"""Activations, roots and softmax, accurate to a few units in the last place."""
+"""Activations and softmax, accurate to a few units in the last place."""
 
 import math
-from typing import Any, get_args
+from typing import Any
 
 from ...arrays import Array
-from ...primitives import ACTIVATION_CODES, Function, LayerActivation
+from ...primitives import ACTIVATION_CODES, LayerActivation
 from ..jit.kernel import inlined, kernel, routine
 from ..jit.machine import CACHE_LINE_BYTES, REGISTER_BYTES
 from ..jit.memory import lanes, load, store, zeros
@@ -25,17 +25,15 @@ from ..jit.vectors import (
 from ..launcher import Launcher
 
 IDENTITY, SIGMOID, TANH, RELU, GELU, SILU, HARD_SWISH = ACTIVATION_CODES.values()
-FUNCTION_CODES = {name: code for code, name in enumerate(get_args(Function))}
-SQRT, APPROXIMATE_GELU, ERF = FUNCTION_CODES.values()
 
 ACTIVATION_WORK = 32  # in multiply-adds, for one number
 
 # Registers at a time. One exp is a long chain of dependent steps, which the others overlap.
 ABREAST = 2 if REGISTER_BYTES == 64 else 4
 
-_LN2 = math.log(2)
+LN2 = math.log(2)
 # ln 2 in two parts, the first with so few bits that its product with an exponent is exact.
-_LN2_HIGH, _LN2_LOW = 355 / 512, -2.1219444005469057e-4
+LN2_HIGH, LN2_LOW = 355 / 512, -2.1219444005469057e-4
 _TANH_IS_ONE = 20.0
 # A polynomial for the log of the normal distribution's tail, highest power first. It is fitted so
 # that GELU is within 2e-8 before rounding, and falls steadily until its exp is zero.
@@ -44,9 +42,6 @@ _LOG_TAIL = (
     *(-0.0364272101, -0.318286065, -0.797886916, -0.693147142),
 )
 _TAIL_IS_ZERO = 16.0
-# As (1 + tanh(u)) / 2 is sigmoid(2u), the approximate GELU is x * sigmoid(x * (a + b * x * x)).
-_GELU_A = 2 * math.sqrt(2 / math.pi)
-_GELU_B = 0.044715 * _GELU_A
 
 
 @inlined
@@ -55,9 +50,9 @@ def _split_exp(x: Vec) -> Any:
     fraction_bits, exponent_bias = (23, 127) if is_single(x) else (52, 1023)
     # Adding this rounds to a whole number, and leaves that as a biased exponent in the low bits.
     rounder = 1.5 * (1 << fraction_bits) + exponent_bias
-    rounded = multiply_add(x, 1 / _LN2, rounder)
+    rounded = multiply_add(x, 1 / LN2, rounder)
     exponent = rounded - rounder
-    r = multiply_add(exponent, -_LN2_LOW, multiply_add(exponent, -_LN2_HIGH, x))
+    r = multiply_add(exponent, -LN2_LOW, multiply_add(exponent, -LN2_HIGH, x))
 
     series = filled(x, 1 / 5040)  # Taylor's, for (exp(r) - 1) / r
     if not is_single(x):
@@ -74,9 +69,7 @@ def _split_exp(x: Vec) -> Any:
 def exp(x: Vec) -> Vec:
     # At these bounds the power is exactly zero or infinity.
     exponent_bias = 127 if is_single(x) else 1023
-    power, rest = _split_exp(
-        at_most(at_least(x, -exponent_bias * _LN2), (exponent_bias + 1) * _LN2)
-    )
+    power, rest = _split_exp(at_most(at_least(x, -exponent_bias * LN2), (exponent_bias + 1) * LN2))
     return power * (1.0 + rest)
 
 
@@ -86,10 +79,15 @@ def sigmoid(x: Vec) -> Vec:
 
 
 @inlined
+def expm1(x: Vec) -> Vec:
+    """`exp(x) - 1` for a moderate `x`, without the cancellation that would spoil small results."""
+    power, rest = _split_exp(x)
+    return multiply_add(power, rest, power - 1.0)
+
+
+@inlined
 def tanh(x: Vec) -> Vec:
-    # From exp(2x) - 1, found without the cancellation that would spoil small results.
-    power, rest = _split_exp(2.0 * at_most(at_least(x, -_TANH_IS_ONE), _TANH_IS_ONE))
-    less_one = multiply_add(power, rest, power - 1.0)
+    less_one = expm1(2.0 * at_most(at_least(x, -_TANH_IS_ONE), _TANH_IS_ONE))
     return less_one / (less_one + 2.0)
 
 
@@ -137,19 +135,13 @@ def activate(x: Numbers, activation: int, out: Numbers, part: Part) -> None:
     activate_all(x + part.start, part.stop - part.start, activation, out + part.start)
 
 
-@kernel
-def apply(x: Numbers, function: int, out: Numbers, part: Part) -> None:
-    if function == ERF:
-        for at in range(part.start, part.stop):
-            out[at] = math.erf(x[at])
-        return
-    if function == SQRT:
-        for at in range(part.start, part.stop):
-            out[at] = math.sqrt(x[at])
-        return
-    for at in range(part.start, part.stop, ABREAST * lanes(x)):
-        z = load(x + at, ABREAST, part.stop - at)
-        store(out + at, z * sigmoid(z * multiply_add(z * z, _GELU_B, _GELU_A)), part.stop - at)
+@inlined
+def _peak(x: Numbers, start: int, stop: int) -> Any:
+    peaks, step = filled(zeros(x, 1), -math.inf), lanes(x)
+    for at in range(start, stop, step):
+        inside = first_lanes(peaks, min(stop - at, step))
+        peaks = where(inside, at_least(peaks, load(x + at, 1, stop - at)), peaks)
+    return lane_max(peaks)
 
 
 @kernel
@@ -159,17 +151,27 @@ def softmax(x: Numbers, offsets: Int64s, width: int, out: Numbers, part: Part) -
     for segment in range(part.start, part.stop):
         start = offsets[segment] if offsets else segment * width
         stop = offsets[segment + 1] if offsets else start + width
-        peaks = filled(zeros(x, 1), -math.inf)
-        for at in range(start, stop, step):
-            inside = first_lanes(peaks, min(stop - at, step))
-            peaks = where(inside, at_least(peaks, load(x + at, 1, stop - at)), peaks)
-        peak, total = lane_max(peaks), 0.0
+        peak, total = _peak(x, start, stop), 0.0
         for at in range(start, stop, step):
             weights = exp(load(x + at, 1, stop - at) - peak)
             store(out + at, weights, stop - at)
             total += lane_sum(where(first_lanes(weights, min(stop - at, step)), weights, 0.0))
         for at in range(start, stop, step):
             store(out + at, load(out + at, 1, stop - at) / total, stop - at)
+
+
+@kernel
+def log_softmax(x: Numbers, width: int, out: Numbers, part: Part) -> None:
+    step = lanes(x)
+    for start in range(part.start * width, part.stop * width, width):
+        stop = start + width
+        peak, total = _peak(x, start, stop), 0.0
+        for at in range(start, stop, step):
+            weights = exp(load(x + at, 1, stop - at) - peak)
+            total += lane_sum(where(first_lanes(weights, min(stop - at, step)), weights, 0.0))
+        shift = math.log(total)
+        for at in range(start, stop, step):
+            store(out + at, load(x + at, 1, stop - at) - peak - shift, stop - at)
 
 
 class ActivationLauncher(Launcher):
@@ -187,16 +189,18 @@ class ActivationLauncher(Launcher):
         )
         return out
 
-    def apply(self, x: Array, function: Function) -> Array:
-        out, work = self.allocate(x.shape, x.dtype), ACTIVATION_WORK * x.size
-        arguments = x, FUNCTION_CODES[function], out
-        self.launch(apply, x.dtype, x.size, work=work, args=arguments, multiple=CACHE_LINE_BYTES)
-        return out
-
     def softmax(self, x: Array, axis: int) -> Array:
         if not x.size or math.prod(x.shape[axis:]) != x.shape[axis]:
             return super().softmax(x, axis)
         out, work = self.allocate(x.shape, x.dtype), 2 * ACTIVATION_WORK * x.size
         count = math.prod(x.shape[:axis])
         self.launch(softmax, x.dtype, count, work=work, args=(x, None, x.shape[axis], out))
+        return out
+
+    def log_softmax(self, x: Array, axis: int) -> Array:
+        if not x.size or math.prod(x.shape[axis:]) != x.shape[axis]:
+            return super().log_softmax(x, axis)
+        out, work = self.allocate(x.shape, x.dtype), 2 * ACTIVATION_WORK * x.size
+        count = math.prod(x.shape[:axis])
+        self.launch(log_softmax, x.dtype, count, work=work, args=(x, x.shape[axis], out))
         return out

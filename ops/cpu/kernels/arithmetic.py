@@ -1,9 +1,6 @@
-"""Arithmetic between two matrices, number by number, and integers as floats."""
+"""Arithmetic on operands that broadcast, number by number, and integers as floats."""
 
-import math
-from typing import Any, NamedTuple, get_args
-
-import numpy as np
+from typing import Any, get_args
 
 from ...arrays import Array
 from ...dtypes import FLOATS, INT64, DType
@@ -17,6 +14,7 @@ from ..jit.memory import lanes, load, store, zeros
 from ..jit.parameters import Int64s, Numbers, Part, Vec
 from ..jit.vectors import filled, maximum
 from ..launcher import Launcher
+from .broadcasting import as_matrices
 
 CODES = {name: code for code, name in enumerate(get_args(Arithmetic))}
 ADD, SUBTRACT, MULTIPLY, DIVIDE, MAXIMUM = map(
@@ -24,30 +22,6 @@ ADD, SUBTRACT, MULTIPLY, DIVIDE, MAXIMUM = map(
 )
 
 _REGISTERS = 2
-
-
-class Spread(NamedTuple):
-    """How an operand covers the result. With a pitch of 0, one row serves for all."""
-
-    pitch: int
-    is_column: bool  # one number serves for a whole row
-
-
-def as_matrices(x: Shape, y: Shape, out: Shape) -> tuple[int, int, Spread, Spread] | None:
-    """The rows and columns of a matrix as which the result can be seen, if there is one."""
-    for cut in range(len(out) or 1):
-        if (x_spread := _spread(x, out, cut)) and (y_spread := _spread(y, out, cut)):
-            return math.prod(out[:cut]), math.prod(out[cut:]), x_spread, y_spread
-    return None
-
-
-def _spread(shape: Shape, out: Shape, cut: int) -> Spread | None:
-    shape = (1,) * (len(out) - len(shape)) + shape
-    has_rows, has_columns = shape[:cut] == out[:cut], shape[cut:] == out[cut:]
-    width = math.prod(shape[cut:])
-    if (has_columns or width == 1) and (has_rows or math.prod(shape[:cut]) == 1):
-        return Spread(width if has_rows else 0, not has_columns)
-    return None
 
 
 @inlined
@@ -98,16 +72,16 @@ def to_floats(x: Int64s, out: Numbers, part: Part) -> None:
 
 class ArithmeticLauncher(Launcher):
     def combine(self, x: Array, y: Any, how: Arithmetic, shape: Shape) -> Array:
-        if x.dtype not in FLOATS or not (form := as_matrices(x.shape, y.shape, shape)):
+        if x.dtype not in FLOATS:
             return super().combine(x, y, how, shape)
-        y = np.asarray(y) if isinstance(y, np.generic) else y
-        out, (count, width, x_spread, y_spread) = self.allocate(shape, x.dtype), form
+        out = self.allocate(shape, x.dtype)
+        count, width, operands = as_matrices(self, shape, x, y)
         self.launch(
             combine,
             x.dtype,
             count,
             work=2 * WORK_PER_NUMBER * out.size,
-            args=(x, *x_spread, y, *y_spread, width, CODES[how], out),
+            args=(*operands, width, CODES[how], out),
         )
         return out
 

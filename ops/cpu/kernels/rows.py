@@ -16,7 +16,7 @@ from ..jit.parameters import Int64s, Numbers, Part, Words
 from ..jit.vectors import filled
 from ..launcher import Launcher
 
-_WORD_BYTES = 4
+WORD_BYTES = 4
 _ROWS_AHEAD = 8
 _ROWS_WORTH_REUSING = 100
 _STREAMED_BYTES = 16 << 20
@@ -167,7 +167,7 @@ class RowLauncher(Launcher):
     def gather_rows(
         self, x: Array, index: Array, blank: int = -1, fill: Array | None = None
     ) -> Array:
-        if x.itemsize < _WORD_BYTES:
+        if x.itemsize < WORD_BYTES:
             return super().gather_rows(x, index, blank, fill)
         count = index.shape[0]
         out = self.allocate((count, *x.shape[1:]), x.dtype)
@@ -190,7 +190,7 @@ class RowLauncher(Launcher):
         return out
 
     def gather_runs(self, x: Array, level: Level, firsts: Array | None, step: int = 1) -> Array:
-        if x.itemsize < _WORD_BYTES:
+        if x.itemsize < WORD_BYTES:
             firsts = np.arange(level.count) if firsts is None else firsts[: level.count]
             return x[level.spread(firsts) + step * level.count_from(np.zeros_like(firsts))]
         out = self.allocate((level.total, *x.shape[1:]), x.dtype)
@@ -207,7 +207,7 @@ class RowLauncher(Launcher):
     def concatenate(self, arrays: Sequence[Array], axis: int) -> Array:
         first = arrays[0]
         is_short = type(first) is np.ndarray and len(first) < _ROWS_WORTH_REUSING
-        if is_short or first.itemsize < _WORD_BYTES:
+        if is_short or first.itemsize < WORD_BYTES:
             return np.concatenate(arrays, axis)
         total = sum([array.shape[axis] for array in arrays])
         out = self.allocate((*first.shape[:axis], total, *first.shape[axis + 1 :]), first.dtype)
@@ -235,4 +235,4 @@ class RowLauncher(Launcher):
 
 def _row_words(x: Array, axis: int = 1) -> int:
     """The 32-bit words in the axes from `axis` on."""
-    return math.prod(x.shape[axis:]) * (x.itemsize // _WORD_BYTES)
+    return math.prod(x.shape[axis:]) * (x.itemsize // WORD_BYTES)

@@ -43,6 +43,10 @@ class Buffer(TracedArray):
             shape = tuple(s if isinstance(s, TracedSize) or s != -1 else rest for s in shape)
         return Buffer(self.recorder, self.memory, shape, self.dtype)
 
+    def view(self, dtype: DType) -> "Buffer":
+        assert dtype.itemsize == self.itemsize
+        return Buffer(self.recorder, self.memory, self.shape, dtype)
+
     def astype(self, dtype: Any, order: str = "C", *, copy: bool) -> "Buffer":
         if copy or self.dtype != dtype:
             raise NotTapeable(f"needs NumPy to convert {self.dtype} to {np.dtype(dtype)}")

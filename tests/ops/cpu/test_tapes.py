@@ -356,6 +356,23 @@ def test_an_encoder_runs_on_one_tape(folder, monkeypatch):
     assert_runs_on_one_tape(model, batches, monkeypatch)
 
 
+def test_masks_transposes_and_reductions_are_on_the_tape(monkeypatch):
+    x, ids = Input("x", [None, 3, 4, 5]), Input("ids", [None, 3, 5], "int64")
+    y = ops.exp(x * np.arange(3, dtype="float32").reshape(1, 3, 1, 1))
+    y = ops.reduce_mean(ops.transpose(ops.tile(y, repeats=[2, 1]), axes=[0, 2, 1, 3]), axes=[1])
+    mask = ops.logical_and(ops.not_equal(ids, 0), ops.logical_not(ops.less(y, 1.0)))
+    y = ops.stack([ops.where(mask, y, -9.0), ops.cast(mask, dtype="float32")], axis=1)
+    model = compose({"y": ops.log_softmax(ops.slice(y, axes=[3], starts=[1], ends=[4])), "m": mask})
+    batches = [
+        {"x": d.weight(n, 3, 4, 5).astype("float32"), "ids": d.dense(n, 3, 5, dtype="int64")}
+        for d, n in ((Draw([n]), n) for n in (2, 7))
+    ]
+    assert_runs_on_one_tape(model, batches, monkeypatch)
+    monkeypatch.undo()
+    for batch in batches:
+        assert_outputs(model.run(batch), lodserve.Model(model.graph, "numpy").run(batch))
+
+
 def test_every_pooling_is_on_the_tape_with_the_prompt_too(tmp_path, monkeypatch):
     folder = shutil.copytree(TINY / "roberta_embed", tmp_path / "model")
     pooling = folder / "1_Pooling" / "config.json"

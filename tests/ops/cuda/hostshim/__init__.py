@@ -11,6 +11,7 @@ from .arrays import ledger
 __all__ = ["CUDARuntimeError", "ledger", "stand_in"]
 
 _FUNCTIONS = (
+    "absolute "
     "add arange array broadcast_to concatenate divide exp log maximum minimum multiply sqrt stack "
     "subtract trunc where zeros argsort cos cumsum equal expm1 floor floor_divide fmod greater "
     "greater_equal less less_equal logaddexp logical_and logical_or not_equal power sin take "
