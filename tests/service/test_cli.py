@@ -59,7 +59,7 @@ def test_inspect_describes_a_model(cli):
 
 
 def test_inspect_counts_the_tapes_and_says_why_a_node_is_off_them(cli, monkeypatch):
-    ops, names = ["tanh", "exp", "relu", "sqrt"], ["x", "a", "\x1b[2J", "c", "y"]
+    ops, names = ["tanh", "sin", "relu", "sqrt"], ["x", "a", "\x1b[2J", "c", "y"]
     nodes = [
         {"op": op, "inputs": {"x": source}, "outputs": {"out": result}}
         for op, source, result in zip(ops, names, names[1:], strict=False)
@@ -69,7 +69,7 @@ def test_inspect_counts_the_tapes_and_says_why_a_node_is_off_them(cli, monkeypat
     assert printed(cli("inspect", "graph.json", graph=graph))[-6:-2] == [
         "tapes: 2, with 3 of the 5 node(s) that run",
         "off the tapes:",
-        r"exp '\x1b[2J' the op is not declared tapeable",
+        r"sin '\x1b[2J' the op is not declared tapeable",
         "add n needs NumPy for int32 of these shapes, with these attrs",
     ]
     monkeypatch.setenv("LODSERVE_TAPES", "0")

@@ -37,6 +37,11 @@ def test_an_optional_input_may_be_left_blank(page):
     expect(page.locator("#fields .hint", has_text="optional")).to_have_count(3)
 
 
+def test_booleans_are_shown_as_words(page):
+    run(page, "op/logical_not", {"x": {"sequences": [[True, False], []]}})
+    assert (numbers(page, "#inputs"), numbers(page)) == (["true", "false"], ["false", "true"])
+
+
 @pytest.mark.parametrize(
     "written",
     [
