@@ -84,15 +84,15 @@ def linear(x: Value, weight: Value, bias: Value | None = None) -> Value:
     return x @ weight if bias is None else x.onnx.Gemm(x, weight, bias)
 
 
-def transposed(x: Value, axes: Sequence[int], may_be_empty: bool = True) -> Value:
+def transposed(x: Value, axes: Sequence[int], may_fuse: bool = False) -> Value:
     """A Transpose that a product may read. A copy by Gather keeps a runtime from fusing the two.
 
-    Older ONNX Runtime has no fused kernel for float64. Its float32 one kills the process if `x` is
-    empty and the first of three or more axes moves.
+    Older ONNX Runtime has no fused kernel for float64. In float32 with three or more axes it may
+    crash or leave a result unwritten if an axis is empty, so there only the caller can allow it.
     """
     out = x.onnx.Transpose(x, perm=list(axes))
-    may_crash = x.dtype == FLOAT32 and may_be_empty and len(axes) > 2 and axes[0] != 0
-    return x.onnx.Unsqueeze(out, [0])[0] if x.dtype == FLOAT64 or may_crash else out
+    is_unsafe = x.dtype == FLOAT64 or (x.dtype == FLOAT32 and len(axes) > 2 and not may_fuse)
+    return x.onnx.Unsqueeze(out, [0])[0] if is_unsafe else out
 
 
 def shaped_as_result(x: Value, shape: Value) -> Value:

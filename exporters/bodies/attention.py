@@ -57,7 +57,7 @@ def sequence_attention(
     starts = blocks.spread(level.starts), blocks.spread(key_level.starts)
     columns = tops, bottoms, firsts, stops, *starts
     # A block has queries and keys, so only a width can make it empty.
-    swapped = partial(transposed, may_be_empty=not (query.shape[1] > 0 and value.shape[1] > 0))
+    swapped = partial(transposed, may_fuse=query.shape[1] > 0 and value.shape[1] > 0)
 
     def attend(block: Value) -> tuple[list[Value], list[Value]]:
         top, bottom, first, stop, start, key_start = (each[block] for each in columns)

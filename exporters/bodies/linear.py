@@ -62,4 +62,5 @@ def matmul(onnx: Builder, x: Value, y: Value, *, transpose_x: bool, transpose_y:
 
 
 def _swapped(x: Value) -> Value:
-    return transposed(x, [*range(x.ndim - 2), x.ndim - 1, x.ndim - 2])
+    may_fuse = all(size > 0 for size in x.shape[-2:])
+    return transposed(x, [*range(x.ndim - 2), x.ndim - 1, x.ndim - 2], may_fuse)

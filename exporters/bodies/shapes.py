@@ -62,7 +62,9 @@ def unsqueeze(onnx: Builder, x: Value, *, axes: list[int]) -> Value:
 
 @onnx_body("transpose")
 def transpose(onnx: Builder, x: Value, *, axes: list[int]) -> Value:
-    return transposed(x, resolve_axes(axes, x.ndim))
+    order = resolve_axes(axes, x.ndim)
+    # Only a moved first axis can crash, and a copy would slow every convolutional model.
+    return transposed(x, order, may_fuse=0 in order[:1])
 
 
 @onnx_body("slice")
