@@ -8,6 +8,7 @@ from lodserve import ops
 from lodserve.loading import load
 from lodserve.models import layers
 from lodserve.models.builder import Input, compose
+from lodserve.models.importers.pytorch import from_torch
 from lodserve.models.model import Model
 from lodserve.models.text import Vocabulary
 from lodserve.ops.backend_choice import use_backend
@@ -57,6 +58,7 @@ __all__ = [
     "Vocabulary",
     "compose",
     "export_onnx",
+    "from_torch",
     "layers",
     "load",
     "ops",

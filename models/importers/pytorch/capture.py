@@ -1,0 +1,105 @@
+"""Captures a module as a graph of ATen ops, for one sequence of any length."""
+
+import contextlib
+import io
+import itertools
+import re
+import traceback
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import torch
+from torch.fx.experimental.symbolic_shapes import DimConstraints
+
+from ....ops.errors import LodserveError, ModelError
+from .cases import MAX_THRESHOLD, Case
+from .decompositions import DECOMPOSITIONS
+from .lowerings import LOWERINGS, name_of
+from .signature import Signature
+from .stand_ins import stand_ins
+
+_COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge", "clamp", "sym_min", "sym_max", "truncate"}
+
+
+class _Forward(torch.nn.Module):
+    def __init__(self, signature: Signature) -> None:
+        super().__init__()
+        self.module, self.call = signature.module, signature.call
+
+    def forward(self, tensors: Sequence[Any]) -> list[Any]:
+        with stand_ins(self.module, tensors):
+            return list(self.call(self.module, tensors).values())
+
+
+def capture(signature: Signature, case: Case) -> Any:
+    """A `torch.export.ExportedProgram`. Ops without a lowering are decomposed where they can be."""
+    tensors = [torch.tensor(array)[None] for array in case.inputs.values()]
+    shapes = [
+        {1: torch.export.Dim.DYNAMIC} if name in case.lengths else None for name in case.inputs
+    ]
+    table = torch.export.default_decompositions()
+    for op in [op for op in table.keys() if name_of(op) in LOWERINGS]:  # noqa: SIM118
+        table.pop(op)
+    table.update(DECOMPOSITIONS)
+    try:
+        with (
+            warnings.catch_warnings(action="ignore"),
+            contextlib.redirect_stderr(io.StringIO()),  # a failed export prints the graph so far
+            # It only words suggestions, and fails on two ways of writing one strided length.
+            mock.patch.object(DimConstraints, "solve"),
+        ):
+            program = torch.export.export(
+                _Forward(signature), (tensors,), dynamic_shapes=[shapes], strict=False
+            )
+            return program.run_decompositions(table)
+    except LodserveError:
+        raise
+    except Exception as error:  # torch.export has no one class for them
+        raise ModelError(_why_not_captured(error)) from error
+
+
+def _why_not_captured(error: Exception) -> str:
+    text = str(error).strip()
+    if "specialized it to be a constant" in text:
+        return (
+            "cannot capture the module for every length: it turns one into a Python number, as "
+            "with int(), len() or a loop over time, or it needs one length. Keep lengths as "
+            "x.size(1), or give an input of fixed length as a plain array"
+        )
+    where = source_line("".join(traceback.format_tb(error.__traceback__)))
+    if "data-dependent" in text:
+        return (
+            f"cannot capture the module: at {where}, Python needs a tensor's value, as in an `if`, "
+            "a loop or int(). Use torch.where, or x.size(1) for the longest length"
+        )
+    return f"cannot capture the module at {where}: {text.splitlines()[0] if text else repr(error)}"
+
+
+def source_line(stack: str) -> str:
+    """The innermost line of a formatted stack that is the user's, or else PyTorch's."""
+    frames = re.findall(r'File "(.+)", line (\d+), in .*(?:\n {4}(.*))?', stack)
+    frames = [frame for frame in frames if not frame[0].startswith(str(Path(__file__).parent))]
+    users = [frame for frame in frames if not frame[0].startswith(str(Path(torch.__file__).parent))]
+    if not frames:
+        return "an unknown line"
+    file, line, code = (users or frames)[-1]
+    return f"{Path(file).name}:{line}" + f" `{code.strip()}`" * bool(code)
+
+
+def thresholds(program: Any) -> set[int]:
+    """The whole numbers at which the module may begin to act otherwise."""
+    bounds = [(each.lower, each.upper) for each in program.range_constraints.values()]
+    found = {int(bound) for bound in itertools.chain(*bounds) if 2 < bound <= MAX_THRESHOLD}
+    for node in program.graph.nodes:
+        if node.op == "call_function" and name_of(node.target) in _COMPARISONS:
+            found.update(_whole_numbers(node.args))
+    return found
+
+
+def _whole_numbers(arguments: Iterable[Any]) -> Iterator[int]:
+    for argument in arguments:
+        if type(argument) in (int, float) and abs(argument) < 2**31 and argument == int(argument):
+            yield from (int(argument), abs(int(argument)))

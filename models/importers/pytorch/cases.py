@@ -1,0 +1,164 @@
+"""Sequences of many lengths, drawn from the examples, with the module's answer to each."""
+
+import itertools
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from ....ops.arrays import Array
+from ....ops.errors import LodserveError, ModelError, quote
+from .signature import Signature
+
+MAX_THRESHOLD = 5000
+
+_SHORT = range(18)  # every remainder of a stride of up to 16
+_LONG = 300
+_PADDED_LENGTH = 9
+
+
+class Case(NamedTuple):
+    """`inputs` are one sequence or one row each, without the batch's axis."""
+
+    lengths: Mapping[str, int]
+    inputs: dict[str, Array]
+    outputs: dict[str, Array]
+    padding: int | None
+
+
+class Cases:
+    """`accepted` has those for which the module raised no error."""
+
+    def __init__(self, signature: Signature) -> None:
+        self._signature = signature
+        self._random = np.random.default_rng(0)
+        self._error: Exception | None = None
+        self._given = {
+            name: signature.examples[name].levels[0].longest for name in signature.ragged
+        }
+        self._groups = self._equally_long()
+        longest = max(self._given.values())
+        self._moderate = 2 * longest + 60
+        scaled = (*range(longest, longest + 4), *range(self._moderate - 3, self._moderate))
+        self.accepted: list[Case] = []
+        self._add(sorted({*_SHORT, *scaled, _LONG}))
+        if not any(min(case.lengths.values()) for case in self.accepted):
+            raise ModelError(
+                "the module itself fails on one sequence like the example, at every length tried; "
+                f"a ragged input is passed as [1, time, ...]. {type(self._error).__name__}: "
+                f"{self._error}"
+            ) from self._error
+        self.output_names = list(self.accepted[-1].outputs)
+        if not self.output_names:
+            raise ModelError("the module returns no tensor")
+        if taken := set(self.output_names) & signature.examples.keys():
+            raise ModelError(f"{quote(taken.pop())} names an input too; rename it with `outputs`")
+
+    def to_trace(self) -> Case:
+        """A long one, as capture takes a size of 1 to be fixed; but none at the module's limit."""
+        cases = [each for each in self.accepted if max(each.lengths.values()) < self._moderate]
+        cases = sorted(cases or self.accepted, key=lambda each: min(each.lengths.values()))
+        unlike = [each for each in cases if len({*each.lengths.values()}) == len(self._groups)]
+        return (unlike or cases)[-2:][0]
+
+    def lengths(self) -> dict[str, tuple[int, ...]]:
+        """Of each ragged input, in each case."""
+        return {name: tuple(case.lengths[name] for case in self.accepted) for name in self._given}
+
+    def add_around(self, thresholds: Iterable[int]) -> None:
+        """The module compares something with each of these, which may be a length or an id."""
+        numbers = sorted(set(thresholds))
+        self._add([number + 2 for number in numbers if _SHORT[-1] <= number <= MAX_THRESHOLD])
+        layers = self._signature.module.modules()
+        paddings = {getattr(layer, "padding_idx", None) or 0 for layer in layers}
+        traced = self.to_trace().lengths
+        short = {name: min(length, _PADDED_LENGTH) for name, length in traced.items()}
+        for padding in sorted({0, *paddings, *numbers}):
+            for where in (slice(-3, None), slice(2), slice(1, None, 3), slice(None)):
+                if case := self._try(short, padding, where) or self._try(traced, padding, where):
+                    self.accepted.append(case)
+
+    def _add(self, lengths: list[int]) -> None:
+        """Each group takes each length: beside short ones, and beside ones like its own."""
+        tried = []
+        for length in lengths:
+            tried.append([length + place for place in range(len(self._groups))])
+            for place in range(len(self._groups)):
+                tried.append([self._given[each[0]] for each in self._groups])
+                tried[-1][place] = length
+        tried += [[1] * len(self._groups)]
+        for each in dict.fromkeys(map(tuple, tried)):
+            pairs = zip(self._groups, each, strict=True)
+            if case := self._try({name: length for group, length in pairs for name in group}):
+                self.accepted.append(case)
+
+    def _equally_long(self) -> list[list[str]]:
+        """The ragged inputs in the smallest groups whose length can change by itself."""
+        starts = ({name: n + more for name, n in self._given.items()} for more in (1, 0, 12, 60))
+        start = next(filter(self._try, starts), self._given)
+        groups, left = [], list(self._given)
+        while left:
+            first = left[0]
+            alike = [name for name in left[1:] if self._given[name] == self._given[first]]
+            subsets = (
+                [first, *others]
+                for count in range(len(alike))
+                for others in itertools.combinations(alike, count)
+            )
+            free = (
+                subset
+                for subset in subsets
+                if self._try({**start, **{name: start[name] + 2 for name in subset}})
+            )
+            groups.append(next(free, [first, *alike]))
+            left = [name for name in left if name not in groups[-1]]
+        return groups
+
+    def _try(
+        self, lengths: Mapping[str, int], padding: int | None = None, where: slice = slice(0)
+    ) -> Case | None:
+        inputs = {}
+        for name, example in self._signature.examples.items():
+            rows = self._draw(example.data, lengths.get(name, 1))
+            if name in lengths and padding is not None and (rows.dtype.kind == "i" or not padding):
+                rows[where] = padding
+            inputs[name] = rows if name in lengths else rows[0, ...]
+        tensors = [torch.tensor(array)[None] for array in inputs.values()]
+        try:
+            with _as_written():
+                outputs = self._signature.call(self._signature.module, tensors)
+        except LodserveError:
+            raise
+        except Exception as error:  # the module's own, whatever its class
+            self._error = self._error if min(lengths.values()) < 2 else error
+            return None
+        arrays = {name: each.detach().numpy() for name, each in outputs.items()}
+        return Case(lengths, inputs, arrays, padding)
+
+    def _draw(self, example: Array, count: int) -> Array:
+        """Rows within the example's range: other ids might not be in their tables."""
+        shape = count, *example.shape[1:]
+        if example.dtype.kind == "b":
+            return self._random.random(shape) < 0.7
+        if example.dtype.kind == "i":
+            low, high = example.min(0), example.max(0)
+            return self._random.integers(low, high, shape, example.dtype, endpoint=True)
+        if example.min() == example.max():
+            example = example + self._random.random(example.shape).astype(example.dtype)
+        rows = self._random.choice(example.ravel(), shape) * self._random.uniform(0.5, 1, shape)
+        return rows.astype(example.dtype)
+
+
+@contextmanager
+def _as_written() -> Iterator[None]:
+    """Without the encoder's fast path, which zeroes padded rows only when it happens to be taken."""
+    was_enabled = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        torch.backends.mha.set_fastpath_enabled(was_enabled)
