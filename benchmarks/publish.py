@@ -35,6 +35,7 @@ TABLES = {
     "from_text": r" from text,",
     "int8": r" int8,",
     "models": r"(?<!int8), batch \d",
+    "modules": r"^from_torch ",
     "pools": r" pool,",
     "expand": r"^expand",
     "recurrences": r"(?i)^(lstm|gru)",

@@ -277,10 +277,21 @@ def feature_cases() -> Iterator[Case]:
         yield Case(name, "features", partial(arrays, width, is_weighted), {"count": 20}, ("torch",))
 
 
+def module_cases() -> Iterator[Case]:
+    """64 texts: the median has about 35 tokens, and the longest about 250."""
+    random = np.random.default_rng(0)
+    lod = np.cumsum([0, *(5 + random.lognormal(np.log(28), 1.1, 64).astype("int64"))])
+    arrays = {"input_ids": random.integers(1, 20_000, lod[-1]), "input_ids.lod0": lod}
+    for name in ("BiLSTM", "TextCNN", "Transformer"):
+        settings = {"name": name, "buckets": [1, 2, 4, 8, 16, 32, 64]}
+        yield Case(f"from_torch {name}, 64 texts", "module", arrays.copy, settings, ("torch",))
+
+
 def all_cases(workspace: Path, models: Path) -> Iterator[Case]:
     if models.exists():
         yield from encoder_cases(models)
     yield from model_cases(workspace)
+    yield from module_cases()
     if (python := models.parent / "new_paddle" / "bin" / "python").exists():
         yield from recogniser_cases(workspace / "json_ocr", python)
     for family in (pooling_cases, expansion_cases, recurrent_cases, window_cases, signal_cases):

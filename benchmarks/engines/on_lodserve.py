@@ -31,6 +31,14 @@ def embed(arrays, folder, precision, **_):
     return {"": lambda: loaded.embed(texts)}
 
 
+def module(arrays, name, buckets):
+    from torch_modules import build  # only these cases need PyTorch
+
+    example = {"input_ids": _ragged(arrays, "input_ids")[:1]}
+    masks = {"attention_mask": "input_ids"}
+    return _running(lodserve.from_torch(build(name), example, masks=masks), arrays)
+
+
 def pool(arrays, pool_type):
     x = _ragged(arrays, "x")
     return {"": lambda: ops.sequence_pool(x, pool_type=pool_type)}

@@ -4,8 +4,10 @@ from functools import partial
 
 import numpy as np
 import torch
+from padding import in_buckets
 from torch.nn import functional
 from torch.nn.utils import rnn
+from torch_modules import build
 
 VERSION = torch.__version__
 
@@ -15,6 +17,15 @@ torch.set_grad_enabled(False)
 
 def _tensors(arrays):
     return {name: torch.from_numpy(array) for name, array in arrays.items()}
+
+
+def module(arrays, name, buckets):
+    def as_input(feed):
+        ids, mask = _tensors(feed).values()
+        return ids, mask.bool()
+
+    built = build(name)
+    return in_buckets(lambda tensors: built(*tensors).numpy(), arrays, buckets, as_input)
 
 
 def pool(arrays, pool_type):

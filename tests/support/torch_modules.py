@@ -139,7 +139,9 @@ class KimCNN(nn.Module):
 class TemporalConvolutions(nn.Module):
     def __init__(self):
         super().__init__()
-        self.chomped = nn.utils.parametrizations.weight_norm(nn.Conv1d(6, 8, 3, padding=4, dilation=2))
+        self.chomped = nn.utils.parametrizations.weight_norm(
+            nn.Conv1d(6, 8, 3, padding=4, dilation=2)
+        )
         self.depthwise, self.gate = nn.Conv1d(8, 8, 4, groups=8), nn.Conv1d(8, 12, 1)
 
     def forward(self, x):
@@ -175,7 +177,9 @@ class StridedSpeech(nn.Module):
 class SubsamplingEncoder(nn.Module):
     def __init__(self):
         super().__init__()
-        self.conv = nn.Sequential(nn.Conv2d(1, 4, 3, 2), nn.ReLU(), nn.Conv2d(4, 4, 3, 2), nn.ReLU())
+        self.conv = nn.Sequential(
+            nn.Conv2d(1, 4, 3, 2), nn.ReLU(), nn.Conv2d(4, 4, 3, 2), nn.ReLU()
+        )
         self.linear = nn.Linear(8, 8)
         self.layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True, norm_first=True)
 
@@ -247,7 +251,11 @@ class Translator(nn.Module):
         causal = nn.Transformer.generate_square_subsequent_mask(target.size(1))
         source, target = self.embed(source).transpose(0, 1), self.embed(target).transpose(0, 1)
         out = self.core(
-            source, target, tgt_mask=causal, src_key_padding_mask=~mask, memory_key_padding_mask=~mask
+            source,
+            target,
+            tgt_mask=causal,
+            src_key_padding_mask=~mask,
+            memory_key_padding_mask=~mask,
         )
         return out.transpose(0, 1) @ self.embed.weight.T
 

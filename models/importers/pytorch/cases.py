@@ -154,7 +154,7 @@ class Cases:
 
 @contextmanager
 def _as_written() -> Iterator[None]:
-    """Without the encoder's fast path, which zeroes padded rows only when it happens to be taken."""
+    """Without the encoder's fast path, which zeroes padded rows only if it is taken."""
     was_enabled = torch.backends.mha.get_fastpath_enabled()
     torch.backends.mha.set_fastpath_enabled(False)
     try:

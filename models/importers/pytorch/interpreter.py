@@ -239,7 +239,11 @@ class Interpreter:
         if (expression := size.node.expr) not in self._axes:
             lengths = tuple(max(each, 0) for each in self._sizes(expression))
             is_fixed = len(set(lengths)) == 1
-            axis = lengths[0] if is_fixed else self._times.setdefault(lengths, Time(lengths, self._times.values()))
+            axis = (
+                lengths[0]
+                if is_fixed
+                else self._times.setdefault(lengths, Time(lengths, self._times.values()))
+            )
             self._axes[expression] = axis
         return self._axes[expression]
 

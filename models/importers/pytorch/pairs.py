@@ -31,7 +31,7 @@ class Pairs:
         """Only whether it is bool can be relied on."""
         if self.samples:
             return dtype_of(self.samples[0].dtype)
-        return BOOL if self.op.startswith(_PREDICATES) else self.operands[-1].dtype  # type: ignore[no-any-return]
+        return BOOL if self.op.startswith(_PREDICATES) else self.operands[-1].dtype
 
 
 def concrete(shape: Shape, case: int) -> list[int]:

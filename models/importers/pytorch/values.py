@@ -58,7 +58,9 @@ class Time:
             zero = Value.constant(np.zeros((1, 1), FLOAT32))
             rows = ops.sequence_reshape(matrix(broadcast(zero, (other, factor))), new_dim=1)
             if shift > 0:
-                return ops.sequence_concat([rows, as_sequences(broadcast(zero, (shift, 1)), 0, rows)])
+                return ops.sequence_concat(
+                    [rows, as_sequences(broadcast(zero, (shift, 1)), 0, rows)]
+                )
             length = with_rows(ops.maximum(ops.sequence_length(rows) + shift, 0), 1)
             return ops.sequence_slice(rows, length * 0, length) if shift else rows
         raise Unsupported("it makes a time axis of a length that no sequence has so far")
@@ -102,7 +104,7 @@ class Value:
 
     @property
     def dtype(self) -> DType:
-        return self.tensor.dtype  # type: ignore[no-any-return]
+        return self.tensor.dtype
 
     @property
     def is_constant(self) -> bool:

@@ -219,7 +219,7 @@ def _side_by_side(parts: list[Value]) -> Any:
 
 def _by_places(tables: list[list[Any]], dtype: DType) -> dict[str, Any]:
     """The arguments of `sequence_attention` that give the sum of `tables` in every case."""
-    samples = [sum(each) for each in zip(*tables, strict=True)]
+    samples: list[Any] = [sum(each) for each in zip(*tables, strict=True)]
     samples = [torch.where(each <= _HIDING, -math.inf, each) for each in samples if each.numel()]
     if not samples:
         return {}

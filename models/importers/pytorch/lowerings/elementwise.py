@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..... import ops
-from .....ops.dtypes import BOOL, FLOAT32, FLOAT64, DType
+from .....ops.dtypes import BOOL, FLOAT32, FLOAT64, INT32, DType
 from .. import pairs
 from ..operands import operand, value
 from ..pairs import Pairs
@@ -91,7 +91,7 @@ def compare(op: str, x: Any, y: Any) -> Any:
     floats = [dtype for dtype in dtypes if dtype.kind == "f"]
     if not floats and any(isinstance(each, float) for each in (x, y)):
         floats = [FLOAT32]
-    dtype = np.result_type(*(floats or [*dtypes, np.int32]))
+    dtype = np.result_type(*(floats or [*dtypes, INT32]))
     return apply(op, typed(x, dtype), typed(y, dtype))
 
 

@@ -28,6 +28,7 @@ from ..values import (
     length_of,
     made_by,
     matrix,
+    move,
     permute,
     reshape,
     resized,
@@ -145,10 +146,18 @@ def _index(out: Result, x: Any, indices: Sequence[Any]) -> Value:
     x = value(x)
     given = [axis for axis, index in enumerate(indices) if index is not None]
     real = [axis for axis in given if x.shape[axis] != 1] or given[:1]
-    if len(real) > 1 or value(indices[real[0]]).dtype == BOOL:
-        raise Unsupported("it indexes by a mask, or along several axes at once")
-    axis, rank = real[0], len(value(indices[real[0]]).shape)
-    taken = take(x, axis, indices[axis])
+    if value(indices[real[0]]).dtype == BOOL:
+        raise Unsupported("it indexes by a mask, so the size of its result depends on values")
+    axis, index = real[0], indices[real[0]]
+    for other in real[1:]:  # each is merged into the first, with its index
+        pair = x.shape[axis], x.shape[other - real.index(other) + 1]
+        if time_axes(pair):
+            raise Unsupported("it indexes time together with another axis")
+        x = move(x, other - real.index(other) + 1, axis + 1)
+        x = reshape(x, (*x.shape[:axis], math.prod(features(pair)), *x.shape[axis + 2 :]))
+        high, low = map(_wrapped, (value(index), value(indices[other])), pair)
+        index = arithmetic("add", INT64, arithmetic("multiply", INT64, high, pair[1]), low)
+    rank, taken = len(index.shape), take(x, axis, index)
     if given != [*range(given[0], given[-1] + 1)]:  # then NumPy puts the index's axes first
         own = range(axis, axis + rank)
         taken = permute(taken, [*own, *(a for a in range(len(taken.shape)) if a not in own)])

@@ -23,7 +23,6 @@ from ..values import (
     from_sequences,
     reshape,
     resized,
-    time_of,
 )
 from .indexing import slice_, steps_between, take
 from .table import lowers
@@ -34,9 +33,9 @@ def _join(parts: Sequence[Value], axis: int, size: Axis) -> Value:
     shape = resized(parts[0].shape, axis, size)
     if len(parts) == 1:
         return parts[0]
-    if times := [each.shape[axis] for each in parts if isinstance(each.shape[axis], Time)]:
+    if times := [steps for each in parts if isinstance(steps := each.shape[axis], Time)]:
         ragged = [each.tensor for each in parts if each.tensor.levels]
-        peer = ragged[0] if ragged else time_of(times[:1]).like
+        peer = ragged[0] if ragged else times[0].like
         tensor = ops.sequence_concat([as_sequences(each, axis, peer) for each in parts])
         return from_sequences(tensor, shape, axis)
     tensors, places = zip(*(around(each, axis) for each in parts), strict=True)
@@ -77,8 +76,9 @@ def _pad(out: Result, x: Any, amounts: Sequence[Any], fill: float = 0) -> Value:
     x = value(x)
     for place in range(len(amounts) // 2):
         axis = len(x.shape) - 1 - place
-        if x.shape[axis] != out.shape[axis] or any(fixed(amounts[2 * place : 2 * place + 2])):
-            x = _pad_axis(x, axis, *amounts[2 * place : 2 * place + 2], fill, out.shape[axis])
+        before, after = amounts[2 * place : 2 * place + 2]
+        if (value(before).number, value(after).number) != (0, 0):
+            x = _pad_axis(x, axis, before, after, fill, out.shape[axis])
     return value(x)
 
 
@@ -88,7 +88,7 @@ def _pad_axis(x: Value, axis: int, before: Any, after: Any, fill: float, size: A
 
     def cut(amount: Any) -> Any:
         """A filler whose length depends on the sequence's."""
-        most = max(amount.numbers) if isinstance(amount, OfLengths) else amount
+        most = int(max(amount.samples)) if isinstance(amount, OfLengths) else amount
         count = size if isinstance(size, Time) and size.first is not None else max(most, 1)
         return steps_between(as_sequences(filler(count), axis, rows), 0, amount)
 

@@ -68,6 +68,7 @@ def contract(a: Any, a_labels: Labels, b: Any, b_labels: Labels, kept: Labels) -
         return pairs.broadcast(_aligned(x, labels, order), shape(order))
 
     b, order = value(b), [*shared, *left, *right]
+    result: Value | Pairs
     if isinstance(a, Pairs):
         query = [label for label in left if isinstance(sizes[label], Time)]
         heads = [label for label in (*shared, *left) if label not in query]

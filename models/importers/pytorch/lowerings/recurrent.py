@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from ..... import ops
 from .... import layers
 from ..operands import OfLengths, value
 from ..values import (

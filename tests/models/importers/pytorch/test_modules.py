@@ -22,7 +22,9 @@ def sources(name, kind):
 def batch_for(name, count, seed):
     arguments = MODULES[name][1]
     return {
-        key: LoDTensor.from_sequences(each) if isinstance(arguments[key], Ragged) else np.stack(each)
+        key: LoDTensor.from_sequences(each)
+        if isinstance(arguments[key], Ragged)
+        else np.stack(each)
         for key, each in draw(arguments, count, np.random.default_rng(seed)).items()
     }
 
