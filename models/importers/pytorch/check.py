@@ -25,6 +25,8 @@ def check(model: Model, cases: Sequence[Case]) -> None:
             results = model.run(inputs)
         except InputError as error:
             raise _refusal(batch[0], batch, f"the model fails: {error}") from error
+        if any(case.outputs.keys() != results.keys() for case in batch):
+            raise _refusal(batch[0], batch, "the module returns other outputs")
         for name, result in results.items():
             for case, given in zip(batch, result, strict=True):
                 if fault := _difference(np.asarray(given), case.outputs[name], bool(result.levels)):

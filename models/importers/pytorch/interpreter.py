@@ -12,8 +12,7 @@ from torch.fx.node import map_arg
 
 from ....ops.dtypes import BOOL, FLOAT64, INT64
 from ....ops.errors import InputError, ModelError
-from ...builder import Input, Symbol
-from ...graph_builder import RecordedCall
+from ...builder import Input
 from .capture import source_line
 from .lowerings import LOWERINGS, name_of
 from .operands import OfLengths, value
@@ -148,11 +147,7 @@ class Interpreter:
             return (args[0].lower() if isinstance(args[0], OfLengths) else args[0])[args[1]]
         if (name := name_of(node.target)) not in LOWERINGS:
             raise Unsupported("there is no ragged form of this op")
-        lowered = LOWERINGS[name](self._result(node.meta["val"]), *args, **kwargs)
-        for each in lowered if isinstance(lowered, list) else [lowered]:
-            if isinstance(each, Value):
-                _set_origins(each.tensor, _describe(node).partition(" `")[0])
-        return lowered
+        return LOWERINGS[name](self._result(node.meta["val"]), *args, **kwargs)
 
     def _keep(self, node: Any, lowered: Any) -> None:
         self._known[node] = lowered
@@ -257,13 +252,3 @@ def _reads_values(known: Any) -> bool:
 def _describe(node: Any) -> str:
     name = name_of(node.target) if node.op == "call_function" else node.name
     return f"{name} at {source_line(node.meta.get('stack_trace') or '')}"
-
-
-def _set_origins(tensor: Any, origin: str) -> None:
-    """So that an error of a run names the module's line."""
-    pending = [tensor]
-    while pending:
-        call: RecordedCall | None = each.call if isinstance(each := pending.pop(), Symbol) else None
-        if call and not call.origin:
-            call.origin = origin
-            pending += call.tensors

@@ -151,4 +151,4 @@ def _tensors_in(result: Any, path: str) -> Iterator[tuple[str, Any]]:
         for key, part in result.items() if isinstance(result, Mapping) else enumerate(result):
             yield from _tensors_in(part, f"{path}_{key}" if path else str(key))
     elif result is not None:
-        raise ModelError(f"the module returns {quote(result)}, but an output must be a tensor")
+        raise TypeError(f"it returns {quote(result)}, but an output must be a tensor")

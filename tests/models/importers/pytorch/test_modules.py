@@ -92,8 +92,8 @@ def test_a_sequence_shorter_than_every_kernel_pools_to_zeros():
     np.testing.assert_allclose(result[0], build("KimCNN").out.bias.detach())
 
 
-def test_a_sequence_past_the_positions_is_refused_with_the_line():
-    with pytest.raises(lodserve.InputError, match=r"torch_modules\.py:\d+"):
+def test_a_sequence_past_the_positions_is_refused():
+    with pytest.raises(lodserve.InputError, match="inputs.ids: .*from 0 to 499"):
         converted("MeanEncoder").run({"ids": LoDTensor.from_sequences([[1] * 501])})
 
 
