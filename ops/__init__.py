@@ -20,6 +20,7 @@ from .families import (  # noqa: F401  (importing a family declares its ops)
     images,
     indexing,
     layout,
+    lengths,
     linear,
     logic,
     pooling,

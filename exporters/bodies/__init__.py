@@ -12,6 +12,7 @@ from . import (  # noqa: F401  (importing a module registers its bodies)
     images,
     indexing,
     layout,
+    lengths,
     linear,
     logic,
     pooling,

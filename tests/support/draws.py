@@ -321,6 +321,12 @@ CALLS = {
     "sequence_truncate": lambda d: dict(
         x=d.ragged(*d.row, dtype=d.item, nested=True), maxlen=d.one_of(0, 1, 2, 4, 2**31 - 1)
     ),
+    "sequence_trim": lambda d: dict(
+        x=d.ragged(*d.row, dtype=d.item), first=d.one_of(0, 1, 3), last=d.one_of(0, 1, 2, 2**31 - 1)
+    ),
+    "sequence_from_dense": lambda d: dict(
+        x=d.dense(d.count, d.one_of(1, 2, 5), *d.row, dtype=d.item)
+    ),
     "sequence_top_k": lambda d: dict(
         x=d.ragged(*d.one_of((), (1,)), dtype=d.any, nested=True), k=d.one_of(0, 1, 2, 4, 20, 99)
     ),

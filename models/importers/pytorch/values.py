@@ -61,8 +61,7 @@ class Time:
                 return ops.sequence_concat(
                     [rows, as_sequences(broadcast(zero, (shift, 1)), 0, rows)]
                 )
-            length = with_rows(ops.maximum(ops.sequence_length(rows) + shift, 0), 1)
-            return ops.sequence_slice(rows, length * 0, length) if shift else rows
+            return ops.sequence_trim(rows, last=-shift) if shift else rows
         raise Unsupported("it makes a time axis of a length that no sequence has so far")
 
 
@@ -298,8 +297,7 @@ def as_sequences(x: Value, axis: int, peer: Any) -> Any:
     if time_axes(x.shape):
         raise Unsupported("it would make sequences within a sequence")
     rows = for_each_sequence(matrix(move(x, axis, 0)), peer)
-    lengths = for_each_sequence(LoDTensor(np.array([steps])), peer)
-    return ops.sequence_unpad(with_rows(rows, steps, rows.shape[1] // steps), lengths)
+    return ops.sequence_from_dense(with_rows(rows, steps, rows.shape[1] // steps))
 
 
 def from_sequences(tensor: Any, shape: Shape, axis: int) -> Value:

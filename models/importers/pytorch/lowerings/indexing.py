@@ -92,7 +92,7 @@ def _take_steps(x: Value, axis: int, index: Value, shape: Shape) -> Value:
 
 
 def _wrapped(index: Value, size: Any) -> Value:
-    if index.is_constant and index.tensor.data.min() >= 0:
+    if index.is_constant and index.tensor.data.min(initial=0) >= 0:
         return index
     from_end = arithmetic("add", INT64, index, length_of(size) if isinstance(size, Time) else size)
     return value(choose(INT64, compare("less", index, 0), from_end, index))
@@ -197,17 +197,28 @@ def slice_(
             "add", INT64, arithmetic("multiply", INT64, places((count,), 0), step), start
         )
         return take(x, axis, index, wraps=not isinstance(start, int))
+    end = _from_end(end, size)
     is_open = end is None or (isinstance(end, int) and end > _END)
-    if start == 0 and isinstance(end, int) and end < 0 and (shorter := shortened(x.tensor, -end)):
-        tensor = shorter
-    elif start == 0 and is_open:
-        tensor = matrix(x)
+    if isinstance(start, int) and start >= 0 and (is_open or (isinstance(end, int) and end < 0)):
+        tensor = _trimmed(matrix(x), start, 0 if is_open else -end)
     else:
         first = _bound(start, size)
         last = length_of(size) if is_open else _bound(end, size)
         length = arithmetic("maximum", INT64, arithmetic("subtract", INT64, last, first), 0)
         tensor = steps_between(matrix(x), first, length)
     return Value.of(every(tensor, step), out.shape)
+
+
+def _from_end(place: Any, time: Time) -> Any:
+    """`x[: length - 1]` is `x[:-1]`."""
+    offset = place.offset_from(time) if isinstance(place, OfLengths) else None
+    return offset if offset is not None and offset < 0 else place
+
+
+def _trimmed(rows: Any, first: int, last: int) -> Any:
+    if last and (shorter := shortened(rows, last)):
+        rows, last = shorter, 0
+    return ops.sequence_trim(rows, first=first, last=last) if first or last else rows
 
 
 def steps_between(rows: Any, first: Any, length: Any) -> Any:

@@ -13,6 +13,7 @@ from ..operands import fixed, operand, value
 from ..pairs import Pairs
 from ..values import (
     Result,
+    Shape,
     Time,
     Unsupported,
     Value,
@@ -188,18 +189,32 @@ def _top_k(out: Result, x: Any, k: Any, dim: int = -1, largest: bool = True, *_:
     x = value(x) if largest else _negated(value(x))
     axis = dim % len(x.shape)
     if isinstance(x.shape[axis], Time):
-        if math.prod(features(x.shape)) != 1:
-            raise Unsupported("along time it takes one number for each step")
-        most = max(size.lengths) if isinstance(size := out.shape[axis], Time) else size
-        found = [
-            from_sequences(each, out.shape, axis) for each in ops.sequence_top_k(matrix(x), k=most)
-        ]
+        found = _best_steps(x, axis, out.shape)
     else:
         last = move(x, axis, -1)
         shape = (*last.shape[:-1], out.shape[axis])
         pair = ops.top_k(around(last, len(shape) - 1)[0], k=fixed(k))
         found = [move(Value.of(each, shape), -1, axis) for each in pair]
     return [found[0] if largest else _negated(found[0]), found[1]]
+
+
+def _best_steps(x: Value, axis: int, shape: Shape) -> list[Value]:
+    count = shape[axis]
+    if math.prod(features(x.shape)) == 1:
+        most = count if isinstance(count, int) else max(count.lengths)
+        return [from_sequences(each, shape, axis) for each in ops.sequence_top_k(matrix(x), k=most)]
+    if isinstance(count, Time):
+        raise Unsupported("along time, and for several columns, it needs a fixed k")
+    # Each column's best step is taken out in turn.
+    one, best, where = Result(resized(x.shape, axis, 1), x.dtype), [], []
+    for _ in range(count):
+        best.append(reduce("max", x, [axis]))
+        where.append(_position("max", one, x, axis))
+        is_taken = compare("equal", places(x.shape, axis), where[-1])
+        x = choose(x.dtype, is_taken, -math.inf if x.dtype.kind == "f" else -(2**31), x)
+    stacks = ([filled(each).tensor for each in kind] for kind in (best, where))
+    order = (count, *shape[:axis], *shape[axis + 1 :])
+    return [move(Value.of(ops.stack(each, axis=1), order), 0, axis) for each in stacks]
 
 
 @lowers("sort")
