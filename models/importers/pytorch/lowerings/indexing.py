@@ -40,8 +40,6 @@ from .reductions import reduce
 from .table import lowers
 from .windows import every, shortened
 
-_END = 2**62  # PyTorch writes an open end as the largest int64
-
 
 def take(x: Value, axis: int, index: Any, wraps: bool = True) -> Value:
     """As NumPy's: the axes of `index` replace `axis`. If it `wraps`, -1 is the last place."""
@@ -198,15 +196,23 @@ def slice_(
         )
         return take(x, axis, index, wraps=not isinstance(start, int))
     end = _from_end(end, size)
-    is_open = end is None or (isinstance(end, int) and end > _END)
-    if isinstance(start, int) and start >= 0 and (is_open or (isinstance(end, int) and end < 0)):
-        tensor = _trimmed(matrix(x), start, 0 if is_open else -end)
+    if (
+        isinstance(start, int)
+        and start >= 0
+        and (is_open(end) or (isinstance(end, int) and end < 0))
+    ):
+        tensor = _trimmed(matrix(x), start, 0 if is_open(end) else -end)
     else:
         first = _bound(start, size)
-        last = length_of(size) if is_open else _bound(end, size)
+        last = length_of(size) if is_open(end) else _bound(end, size)
         length = arithmetic("maximum", INT64, arithmetic("subtract", INT64, last, first), 0)
         tensor = steps_between(matrix(x), first, length)
     return Value.of(every(tensor, step), out.shape)
+
+
+def is_open(end: Any) -> bool:
+    """PyTorch writes the open end of a slice as the largest int64."""
+    return end is None or (isinstance(end, int) and end > 2**62)
 
 
 def _from_end(place: Any, time: Time) -> Any:

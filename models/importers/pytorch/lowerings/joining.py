@@ -24,7 +24,7 @@ from ..values import (
     reshape,
     resized,
 )
-from .indexing import slice_, steps_between, take
+from .indexing import is_open, slice_, steps_between, take
 from .table import lowers
 
 
@@ -140,5 +140,5 @@ def _write_slice(
     # The lengths of the two ends are never compared with others.
     part = Result(resized(out.shape, axis, Time(())), out.dtype)
     head = [slice_(part, x, axis, 0, start)] if start else []
-    tail = [] if end is None else [slice_(part, x, axis, end)]
+    tail = [] if is_open(end) else [slice_(part, x, axis, end)]
     return _join([*head, source, *tail], axis, size)
