@@ -19,7 +19,7 @@ import safetensors
 import safetensors.numpy
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
-from ..ops.arrays import MAX_RANK, Array
+from ..ops.arrays import MAX_RANK, Array, aligned_bytes
 from ..ops.dtypes import INT8, NAMES, DType
 from ..ops.errors import ModelError, quote
 from .lfs import refuse_lfs_pointer
@@ -133,7 +133,7 @@ class _Reader:
         is_possible = math.prod(size or 1 for size in place.shape) < 2**48
         fits = is_possible and math.prod(place.shape) * dtype.itemsize == end - begin
         self._expect(fits, f"{quote(name)} has other bytes than its shape needs")
-        content = np.empty(end - begin, np.uint8)
+        content = aligned_bytes(end - begin)
         self._file.seek(self._start + begin)
         self._expect(self._file.readinto(content.data) == len(content), "it shrank as it was read")
         array = content.view(dtype).reshape(place.shape)

@@ -15,6 +15,7 @@ Array = NDArray[Any]
 MAX_RANK = 16
 RAGGED_HINT = "; for sequences of different lengths use LoDTensor.from_sequences"
 
+_ALIGNMENT = 64
 _DLPACK_ON_GPU = (2, 13)  # kDLCUDA and kDLCUDAManaged
 
 
@@ -37,6 +38,19 @@ class TracedArray:
     def require_below(self, limit: int) -> None:
         """Make the recording serve only values from 0 to `limit - 1`."""
         raise NotImplementedError
+
+
+def aligned_bytes(size: int) -> Array:
+    """Memory that starts on a cache line, so that a table's rows each take as few as they can."""
+    memory = np.empty(size + _ALIGNMENT, np.uint8)
+    start = -memory.ctypes.data % _ALIGNMENT
+    return memory[start : start + size]
+
+
+def aligned_copy(array: Array) -> Array:
+    copy = aligned_bytes(array.nbytes).view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
 
 
 def is_kernel_ready(value: Any) -> TypeGuard[Array]:

@@ -103,15 +103,10 @@ class NumpyPrimitives:
         empty: float = 0.0,
         index: Array | None = None,
         blank: int = -1,
-        weights: Array | None = None,
     ) -> Array:
-        """One row for each sequence of `x`, or of `gather_rows(x, index, blank)` given an index.
-
-        With an index there may be a column of `weights`, by which those rows are multiplied.
-        """
+        """One row for each sequence of `x`, or of `gather_rows(x, index, blank)` given an index."""
         if index is not None:
             x = self.gather_rows(x, index, blank)
-            x = x if weights is None else x * weights
         out = np.full((level.count, *x.shape[1:]), empty, x.dtype)
         for sequence, rows in _filled(level):
             if how == "max":
@@ -121,6 +116,20 @@ class NumpyPrimitives:
                 divisor = {"sum": 1, "average": length, "sqrt": math.sqrt(length)}[how]
                 out[sequence] = x[rows].sum(axis=0, dtype=np.float64) / divisor
         return out
+
+    def pool_lookups(
+        self,
+        table: Array,
+        ids: Array,
+        blank: int,
+        weights: Array | None,
+        level: Level,
+        how: Reduction,
+        empty: float,
+    ) -> Array:
+        """`segment_reduce` of the rows that `ids` pick, times any column of `weights`."""
+        rows = self.gather_rows(table, ids, blank)
+        return self.segment_reduce(rows if weights is None else rows * weights, level, how, empty)
 
     def segment_argmax(self, x: Array, level: Level, empty: float = 0.0) -> tuple[Array, Array]:
         """Each sequence's maximum, and the row of its first occurrence (int32, -1 if empty)."""

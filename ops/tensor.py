@@ -9,7 +9,15 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import conversions
-from .arrays import RAGGED_HINT, Array, as_array, convert, is_typed, with_plain_booleans
+from .arrays import (
+    RAGGED_HINT,
+    Array,
+    aligned_copy,
+    as_array,
+    convert,
+    is_typed,
+    with_plain_booleans,
+)
 from .dtypes import FLOAT32, FLOAT64, INT8, DType, as_dtype
 from .errors import InputError, quote
 from .lod import Level, Levels, parse_lengths, parse_lod, select_sequences, slice_sequences
@@ -316,7 +324,7 @@ class Constant(LoDTensor):
         if isinstance(value, Constant):
             return value
         tensor = LoDTensor(value)
-        array = with_plain_booleans(tensor.values.copy() if copy else tensor.values)
+        array = with_plain_booleans(aligned_copy(tensor.values) if copy else tensor.values)
         array.setflags(write=False)
         return cls.trusted(array, tensor.levels)
 

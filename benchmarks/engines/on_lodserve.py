@@ -100,4 +100,6 @@ def features(arrays, count):
         weights = Input(f"weights{n}", [None], lod_level=1) if f"weights{n}" in arrays else None
         return layers.Embedding(*table.shape, weight=table).pool(ids, weights)
 
-    return _running(compose({"out": ops.concat([*map(pooled, range(count))], axis=1)}), arrays)
+    model = compose({"out": ops.concat([*map(pooled, range(count))], axis=1)})
+    feed = {name: _ragged(arrays, name) for name in model.inputs}
+    return {"": lambda: model.run(feed)["out"]}

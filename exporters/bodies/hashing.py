@@ -18,7 +18,7 @@ def hash_bucket(onnx: Builder, x: Value, *, num_buckets: int) -> Value:
     ids = x.flat.cast(INT64)
     has_64_bits = (onnx.Size(ids) + 2**40) // 2**20 >= 2**20  # not in OpenVINO
     ids = ids.provided(has_64_bits, "hash_bucket needs a runtime with 64-bit integers")
-    # ONNX Runtime 1.20 adds and multiplies only signed integers, which wrap to the same bits.
+    # Runtimes need not multiply unsigned integers, and signed ones wrap to the same bits.
     increment, first, second = (each.astype(INT64) for each in SPLITMIX64)
     z = mixed(ids + increment, 30).cast(INT64) * first
     z = mixed(z, 27).cast(INT64) * second

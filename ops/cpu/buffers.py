@@ -11,9 +11,8 @@ from collections import deque
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, aligned_bytes
 from ..dtypes import FLOATS, DType
-from .jit.machine import CACHE_LINE_BYTES
 
 _MIN_BLOCK = 1 << 17  # below this, malloc reuses memory by itself
 _MAX_BYTES_KEPT = 1 << 28
@@ -30,12 +29,6 @@ class _Block:
 
     def __init__(self, size: int) -> None:
         self.size, self.memory = size, aligned_bytes(size).data
-
-
-def aligned_bytes(size: int) -> Array:
-    memory = np.empty(size + CACHE_LINE_BYTES, np.uint8)
-    start = -memory.ctypes.data % CACHE_LINE_BYTES
-    return memory[start : start + size]
 
 
 class _ThisThread(threading.local):

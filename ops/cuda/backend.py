@@ -106,12 +106,26 @@ class CudaBackend(Backend):
         empty: float = 0.0,
         index: Array | None = None,
         blank: int = -1,
-        weights: Array | None = None,
     ) -> Array:
         index = None if index is None else self.asarray(index)
         reducer, divisor = _reducer(how), reduction.DIVISORS[how]
         return reduction.reduce_segments(
-            self.device, x, level, reducer, divisor, empty, index, blank, weights
+            self.device, x, level, reducer, divisor, empty, index, blank
+        )[0]
+
+    def pool_lookups(
+        self,
+        table: Array,
+        ids: Array,
+        blank: int,
+        weights: Array | None,
+        level: Level,
+        how: Reduction,
+        empty: float,
+    ) -> Array:
+        reducer, divisor = _reducer(how), reduction.DIVISORS[how]
+        return reduction.reduce_segments(
+            self.device, table, level, reducer, divisor, empty, ids, blank, weights
         )[0]
 
     def segment_argmax(self, x: Array, level: Level, empty: float = 0.0) -> tuple[Array, Array]:

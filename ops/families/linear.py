@@ -65,8 +65,8 @@ def embedding_pool(
     expect_shape(id_weights, "id_weights", (x.shape[0], 1), "one for each id")
 
     def run(on: Backend) -> Array:
-        lookup = _flat_ids(x), blank, data_of(id_weights)
-        pooled = on.segment_reduce(weight.data, level, pool_type, pad_value, *lookup)
+        ids, weights = _flat_ids(x), data_of(id_weights)
+        pooled = on.pool_lookups(weight.data, ids, blank, weights, level, pool_type, pad_value)
         return pooled if len(row) == 1 else pooled.reshape(level.count, *row)
 
     return Plan(

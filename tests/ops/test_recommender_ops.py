@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from lodserve import Input, InputError, LoDTensor, Model, compose, layers, ops
+from lodserve.ops.families.linear import embedding_pool
 from support.cases import MODEL_TOLERANCES, assert_outputs
 from support.onnx_runtime import RUN_FAILURES, EvaluatedModel, OnnxModel, checked_export
 
@@ -151,3 +152,20 @@ def test_a_weighted_lookup_is_pytorchs_embedding_bag(dtype, width):
     found = answers(lambda ids, weights: {"y": layer.pool(ids, weights)}, ids=ids, weights=weights)
     for got in [*found, {"y": layer.pool(ids, weights)}]:
         assert_outputs(got, {"y": LoDTensor(want.numpy())}, MODEL_TOLERANCES)
+
+
+@pytest.mark.parametrize("pool_type", ["sum", "average", "sqrt", "max"])
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_a_fused_lookup_gives_what_its_parts_give(pool_type, is_weighted):
+    rng = np.random.default_rng(0)
+    ids = LoDTensor(rng.integers(9, size=sum(LENGTHS)), lengths=LENGTHS)
+    weights = LoDTensor(rng.normal(size=(sum(LENGTHS), 1)).astype("float32"), ids.lod)
+    attrs = {"pool_type": pool_type, "pad_value": -2.5}
+    for width in (1, 4, 7, 16, 27, 64, 65, 150):
+        table = rng.normal(0, 0.1, (9, width)).astype("float32")
+        table[8, 0] = np.nan
+        rows = ops.embedding(ids, table, padding_idx=3, backend="numpy")
+        rows = ops.multiply(rows, weights, backend="numpy") if is_weighted else rows
+        want = ops.sequence_pool(rows, **attrs, backend="numpy")
+        got = embedding_pool(ids, table, weights if is_weighted else None, padding_idx=3, **attrs)
+        assert_outputs({"y": got}, {"y": want}, MODEL_TOLERANCES)

@@ -11,6 +11,7 @@ from .hashing import HashLauncher
 from .images import ImageLauncher
 from .json_numbers import JsonLauncher
 from .logic import LogicLauncher
+from .lookups import LookupLauncher
 from .normalisation import NormalisationLauncher
 from .recurrent import RecurrentLauncher
 from .reductions import ReductionLauncher
@@ -33,6 +34,7 @@ class Primitives(
     FunctionLauncher,
     JsonLauncher,
     LogicLauncher,
+    LookupLauncher,
     NormalisationLauncher,
     RecurrentLauncher,
     ReductionLauncher,

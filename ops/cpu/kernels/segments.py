@@ -20,7 +20,7 @@ SUM, AVERAGE, SQRT, MAX = range(4)
 CODES = {"sum": SUM, "average": AVERAGE, "sqrt": SQRT, "max": MAX}
 
 # A long run is summed in blocks of rows, which keeps float32 from drifting.
-_BLOCK_ROWS = 256
+BLOCK_ROWS = 256
 _FEW_ROWS = 4
 WIDE_REGISTERS = 4
 _NUMBERS_AHEAD, _ROWS_AHEAD = 1024, 8
@@ -132,9 +132,9 @@ def _reduce_column(x: Numbers, count: int, take_max: bool) -> float:
             greatest = maximum(greatest, load(x + at, 1))
         return float(lane_max(greatest))
     total = 0.0
-    for block in range(0, count, _BLOCK_ROWS * step):
+    for block in range(0, count, BLOCK_ROWS * step):
         sums = load(x + block, 1, count - block)
-        for at in range(block + step, min(block + _BLOCK_ROWS * step, count), step):
+        for at in range(block + step, min(block + BLOCK_ROWS * step, count), step):
             prefetch(x + (at + _NUMBERS_AHEAD), 1)
             sums += load(x + at, 1, count - at)
         total += lane_sum(sums)
@@ -159,8 +159,8 @@ def reduce_rows(
     if width == 1 and stop - start >= step and not source.index:
         out[0] = _reduce_column(source.x + start, stop - start, take_max) / divisor
         return
-    for top in range(start, stop, _BLOCK_ROWS):
-        bottom = min(top + _BLOCK_ROWS, stop)
+    for top in range(start, stop, BLOCK_ROWS):
+        bottom = min(top + BLOCK_ROWS, stop)
         block = Block(top, bottom, take_max, top > start, divisor if bottom == stop else 1.0)
         if width <= 2 * step:
             _reduce_in_registers(source, block, 0, width, 1, out)
@@ -174,21 +174,6 @@ def reduce_rows(
                 _reduce_in_registers(source, block, min(column, width - strip), strip, 8, out)
         else:
             _reduce_in_cache(source, block, scratch, out)
-
-
-@inlined
-def _weigh_in_registers(
-    source: InputRows, weights: Numbers, block: Block, registers: Fixed, out: Numbers
-) -> None:
-    for column in range(0, source.width, registers * lanes(out)):
-        left = source.width - column
-        result = filled(zeros(out, registers), -math.inf if block.take_max else 0.0)
-        for row in range(block.start, block.stop):
-            first, upcoming = _picked(source, row)
-            prefetch(upcoming + column, registers)
-            values = load(first + column, registers, left) * weights[row]
-            result = maximum(result, values) if block.take_max else result + values
-        _write(result, block, out + column, left)
 
 
 @inlined
@@ -215,11 +200,6 @@ def argmax_rows(x: Numbers, width: int, start: int, stop: int, out: Numbers, row
         store(rows + column, best_rows, left)
 
 
-@inlined
-def _divisor(how: int, length: int) -> float:
-    return float(length) if how == AVERAGE else math.sqrt(length) if how == SQRT else 1.0
-
-
 @kernel
 def segment_reduce(
     x: Numbers,
@@ -242,41 +222,9 @@ def segment_reduce(
         if start == stop:
             fill(out + sequence * width, width, empty)
             continue
-        divisor = _divisor(how, stop - start)
+        length = float(stop - start)
+        divisor = length if how == AVERAGE else math.sqrt(length) if how == SQRT else 1.0
         reduce_rows(source, start, stop, how == MAX, divisor, out + sequence * width, scratch)
-
-
-@kernel
-def weighted_segment_reduce(
-    weights: Numbers,
-    x: Numbers,
-    width: int,
-    index: Int64s,
-    blank: int,
-    offsets: Int64s,
-    how: int,
-    empty: float,
-    out: Numbers,
-    scratch: Numbers,
-    part: Part,
-) -> None:
-    """A kernel of its own, so that a model without weights need not wait for it to compile."""
-    fill(scratch, width, 0.0)
-    source = InputRows(x, width, index, offsets[part.stop] - 1, blank, scratch)
-    for sequence in range(part.start, part.stop):
-        start, stop, row = offsets[sequence], offsets[sequence + 1], out + sequence * width
-        if start == stop:
-            fill(row, width, empty)
-        for top in range(start, stop, _BLOCK_ROWS):
-            bottom = min(top + _BLOCK_ROWS, stop)
-            divisor = _divisor(how, stop - start) if bottom == stop else 1.0
-            block = Block(top, bottom, how == MAX, top > start, divisor)
-            if width <= lanes(x):
-                _weigh_in_registers(source, weights, block, 1, row)
-            elif width <= 2 * lanes(x):
-                _weigh_in_registers(source, weights, block, 2, row)
-            else:
-                _weigh_in_registers(source, weights, block, WIDE_REGISTERS, row)
 
 
 @kernel
@@ -326,16 +274,14 @@ class SegmentLauncher(Launcher):
         empty: float = 0.0,
         index: Array | None = None,
         blank: int = -1,
-        weights: Array | None = None,
     ) -> Array:
         out, width = self.allocate((level.count, *x.shape[1:]), x.dtype), math.prod(x.shape[1:])
-        arguments = x, width, index, blank, level.offsets, CODES[how], empty, out
         self.launch(
-            segment_reduce if weights is None else weighted_segment_reduce,
+            segment_reduce,
             x.dtype,
             level,
             work=WORK_PER_NUMBER * width * level.total,
-            args=arguments if weights is None else (weights, *arguments),
+            args=(x, width, index, blank, level.offsets, CODES[how], empty, out),
             scratch=2 * width + WIDE_REGISTERS * REGISTER_BYTES,
         )
         return out

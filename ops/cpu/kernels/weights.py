@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from ...arrays import Array
+from ...arrays import Array, aligned_bytes
 from ...backend import Backend
 from ...dtypes import FLOAT32, INT8, INT32, DType
 from ...limits import WORK_PER_NUMBER
 from ...quantization import QuantizedMatrix, QuantizedWeight
 from ...tensor import Constant, Tensor
-from ..buffers import aligned_bytes
 from ..launcher import Launcher, launch
 from ..threads import split
 from . import product, quantization
