@@ -68,6 +68,8 @@ class Builder:
                 dtypes.setdefault(kind, each.dtype)
             names.append("" if each is None else each.name)
 
+        while names and not names[-1]:  # ONNX Runtime's quantiser takes "" for a Conv's bias
+            names.pop()
         stated = attrs.get("to", getattr(attrs.get("value"), "dtype", None))
         results = [
             _result_dtype(schema, _type_variable(schema.outputs, position), dtypes, stated)

@@ -17,6 +17,8 @@ from ..ops.tensor import Constant, Tensor
 # The inputs whose rows meet.
 _OPERANDS = {
     **dict.fromkeys(("add", "subtract", "multiply", "divide", "maximum", "minimum"), ("x", "y")),
+    **dict.fromkeys(("equal", "not_equal", "less", "less_equal", "floor_divide"), ("x", "y")),
+    **dict.fromkeys(("greater", "greater_equal", "logical_and", "logical_or"), ("x", "y")),
     "cos_sim": ("x", "y"),
     "matmul": ("x", "y"),
     "concat": ("x",),

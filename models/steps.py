@@ -25,7 +25,8 @@ class Step:
         op = node.op
         self.node, self._graph = node, graph
         self.sources = [node.inputs.get(slot.name) for slot in op.inputs]
-        produced = list(op.select_outputs(node.plan(values), None))
+        plan = node.plan(values)
+        produced = list(op.select_outputs(plan, None))
         self.results = [(produced.index(slot), name) for slot, name in node.outputs.items()]
         self.first_only = tuple(node.outputs) == op.outputs[:1]
         # Dtypes, ranks and LoD levels held for the graph. A declared size can fail only if free.
@@ -35,9 +36,10 @@ class Step:
             for name in names_in(node.inputs.get(slot.name, ()))
             for axis, _ in slot.fixed_sizes
         )
-        self.varies = not varying.isdisjoint(node.reads)
+        read = {slot: names_in(s) for slot, s in node.inputs.items() if slot not in plan.measured}
+        kinds = {slot: {name in varying for name in names} for slot, names in read.items()}
+        self.varies = any(True in kind for kind in kinds.values())
         # None if a variadic input mixes a request's values with constants.
-        kinds = {slot: {name in varying for name in names_in(s)} for slot, s in node.inputs.items()}
         mixed = any(len(kind) > 1 for kind in kinds.values())
         self.joined = None if mixed else {slot for slot, kind in kinds.items() if True in kind}
         self.last_uses: list[str] = []  # the values that no later step reads

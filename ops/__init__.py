@@ -29,6 +29,7 @@ from .families import (  # noqa: F401  (importing a family declares its ops)
     reductions,
     selection,
     shapes,
+    sizing,
     tokens,
     windows,
 )

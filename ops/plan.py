@@ -28,6 +28,8 @@ class Plan:
             a server may batch requests. True assumes that all inputs but the weights are joined;
             a function is told the names of those that are.
         batch_wide: Outputs that are not `apart` even so, such as a row number in the whole batch.
+        measured: Inputs of which only the shape of a row is read. That is the same for all the
+            requests of a batch, so they count as weights.
         run_first: A cheaper `run` for a caller who wants only the first output.
         prepare: Packs weights when a model loads, if they are constants.
         work: The multiply-adds needed beyond reading the inputs and writing the outputs.
@@ -42,6 +44,7 @@ class Plan:
     prepare: Callable[["Backend"], object] | None = None
     work: Callable[[], int] | None = None
     table: Tensor | None = None
+    measured: tuple[str, ...] = ()
 
     @property
     def results(self) -> tuple[Tensor | None, ...]:

@@ -115,13 +115,31 @@ def model_cases(workspace: Path) -> Iterator[Case]:
             yield Case(f"{name}, batch {batch}", "model", arrays, path, engines)
 
 
+def save_with_paddle(python: Path, script: str, folder: Path) -> None:
+    if not folder.exists():
+        path = Path(__file__).parents[1] / script
+        subprocess.run([python, "-W", "ignore", path, folder], check=True)
+
+
+def tagger_cases(folder: Path, python: Path) -> Iterator[Case]:
+    """`python` has Paddle 2, which first saves the model in `folder`."""
+
+    def padded(batch):
+        save_with_paddle(python, "paddle_tagger.py", folder)
+        lengths = np.diff(offsets(batch, 30))
+        words = np.random.default_rng(0).integers(20_000, size=(batch, lengths.max()))
+        return {"words": words, "lengths": lengths}
+
+    for batch in (1, 64):
+        arrays, engines = partial(padded, batch), ("paddle", "onnxruntime")
+        yield Case(f"rnn_tagger, batch {batch}", "model", arrays, {"path": str(folder)}, engines)
+
+
 def recogniser_cases(folder: Path, python: Path) -> Iterator[Case]:
     """`python` has Paddle 3, which first saves the model in `folder`."""
 
     def images(batch):
-        if not folder.exists():
-            script = Path(__file__).parents[1] / "paddle_recogniser.py"
-            subprocess.run([python, "-W", "ignore", script, folder], check=True)
+        save_with_paddle(python, "paddle_recogniser.py", folder)
         return {"x": normal(batch, 3, 48, 320)}
 
     for batch in (1, 8):
@@ -292,6 +310,8 @@ def all_cases(workspace: Path, models: Path) -> Iterator[Case]:
         yield from encoder_cases(models)
     yield from model_cases(workspace)
     yield from module_cases()
+    if (python := models.parent / "paddle" / "bin" / "python").exists():
+        yield from tagger_cases(workspace / "rnn_tagger", python)
     if (python := models.parent / "new_paddle" / "bin" / "python").exists():
         yield from recogniser_cases(workspace / "json_ocr", python)
     for family in (pooling_cases, expansion_cases, recurrent_cases, window_cases, signal_cases):

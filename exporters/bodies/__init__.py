@@ -21,6 +21,7 @@ from . import (  # noqa: F401  (importing a module registers its bodies)
     reductions,
     selection,
     shapes,
+    sizing,
     tokens,
     windows,
 )

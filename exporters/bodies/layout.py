@@ -53,13 +53,25 @@ def sequence_pad(
 ) -> tuple[Value, Value]:
     level = x.levels[0]
     lengths, steps = level.lengths, level.longest
-    pad_value = _as_padding(pad_value, x)
     if maxlen is not None:
         lengths = lengths.provided(steps <= maxlen, "a sequence is longer than maxlen")
         steps = onnx.constant(maxlen)
-    step = onnx.arange(steps)
-    rows = onnx.Where(step < lengths.column, level.starts.column + step, -1)
-    return gather_rows(x, rows, pad_value), lengths
+    return _padded(x, pad_value, lengths, steps), lengths
+
+
+@onnx_body("sequence_pad_like")
+def sequence_pad_like(
+    onnx: Builder, x: Value, pad_value: Value, like: Value, *, like_axis: int
+) -> Value:
+    level, steps = x.levels[0], like.size(like_axis)
+    lengths = level.lengths.provided(level.longest <= steps, "a sequence is longer than like")
+    return _padded(x, pad_value, lengths, steps)
+
+
+def _padded(x: Value, pad_value: Value, lengths: Value, steps: Value) -> Value:
+    step = x.onnx.arange(steps)
+    rows = x.onnx.Where(step < lengths.column, x.levels[0].starts.column + step, -1)
+    return gather_rows(x, rows, _as_padding(pad_value, x))
 
 
 def _as_padding(pad_value: Value, x: Value) -> Value:

@@ -97,7 +97,7 @@ class _Stack:
             raise ModelError(f"{self!r} needs the tensor(s) {quote(missing)} too")
 
         dtype = floats(weights["weight_ih_l0"], "weight_ih_l0").dtype
-        self._passes = []
+        self.passes = []
         for position, each in enumerate(passes):
             projection, *others = (
                 self._in_our_order(name, floats(weights[name], name, shape).astype(dtype))
@@ -107,7 +107,7 @@ class _Stack:
             )
             named = {name: Constant.of(array) for name, array in self._op_weights(*others).items()}
             is_reverse = position % self._directions == 1
-            self._passes.append(_Pass(Constant.of(projection), named, is_reverse))
+            self.passes.append(_Pass(Constant.of(projection), named, is_reverse))
 
     @classmethod
     def from_state_dict(cls, source: StateSource, prefix: str = "", **options: Any) -> Self:
@@ -168,7 +168,7 @@ class _Stack:
         expect_shape(x, "x", (FREE, self.input_size), "a column for each of input_size")
         states = [self._split_state(x, name, state) for name, state in first.items()]
         results, last_states = [], []
-        for each, *starts in zip(self._passes, *states, strict=True):
+        for each, *starts in zip(self.passes, *states, strict=True):
             rows = self._run_pass(ops.fc(x, each.projection), each, starts)
             if return_state:
                 pairs = zip(rows, starts, strict=True)
@@ -182,7 +182,7 @@ class _Stack:
 
     def _split_state(self, x: Tensor, name: str, state: Any) -> list[Any]:
         """A state `[N, passes, H]` as one `[N, H]` for each pass."""
-        count = len(self._passes)
+        count = len(self.passes)
         if state is None:
             return [None] * count
         state = state if isinstance(state, Tensor) else LoDTensor(state, dtype=x.dtype)

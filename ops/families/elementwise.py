@@ -18,7 +18,7 @@ from ..overflow import without_overflow
 from ..pairing import shared_levels
 from ..plan import Plan
 from ..primitives import Arithmetic
-from ..sizes import Shape, either, may_equal, show
+from ..sizes import FREE, Shape, either, is_free, may_equal, show
 from ..tensor import Tensor
 
 
@@ -29,6 +29,8 @@ def broadcast_shapes(x: Shape, y: Shape, name: str = "y") -> Shape:
     for a, b in zip_longest(reversed(x), reversed(y), fillvalue=1):
         if a != b and a != 1 and b != 1:
             raise InputError(f"shapes {show(x)} and {show(y)} do not broadcast", f"inputs.{name}")
+        if is_free(a) and is_free(b) and a is not b:  # either may turn out to be 1
+            a = b = FREE
         sizes.append(b if a == 1 else a if b == 1 else either(a, b))
     return tuple(reversed(sizes))
 

@@ -8,7 +8,7 @@ import numpy as np
 from ..arrays import Array
 from ..attrs import Count, Size
 from ..backend import Backend
-from ..checks import expect_below, expect_sequences, expect_shape
+from ..checks import expect_below, expect_sequences, expect_shape, resolve_axis
 from ..declaration import op
 from ..dtypes import INT64, INTEGERS
 from ..errors import InputError
@@ -117,6 +117,27 @@ def sequence_pad(
         return padded.reshape(out.shape), on.asarray(level.lengths)
 
     return Plan((out, Tensor(INT64, (level.count,))), run, apart=maxlen is not None)
+
+
+@op(Example(_PADDED, x=_BATCH, pad_value=[0.0], like=[[0, 0, 0], [0, 0, 0]]))
+def sequence_pad_like(
+    x: Annotated[Items, "[T, ...]{1}"],
+    pad_value: FillValues,
+    like: Annotated[Layout, "[N, ...]"],
+    *,
+    like_axis: int = 1,
+) -> Plan:
+    """`sequence_pad` to the size that `like` has along `like_axis`."""
+    axis = resolve_axis(like_axis, like.ndim, "like_axis")
+    if (steps := like.shape[axis]) < (longest := x.levels[0].longest):
+        problem = f"like has size {steps}, but the longest sequence has {longest} rows"
+        raise InputError(problem, "inputs.like")
+    plan = sequence_pad.rule(x, pad_value, maxlen=steps)
+    return Plan(
+        plan.results[:1],
+        lambda on: plan.run(on)[0],
+        apart=lambda joined: axis > 0 and joined - {"like"} == {"x"},
+    )
 
 
 @op(Example(_BATCH, x=_PADDED, length=[3, 1]))

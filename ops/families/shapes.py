@@ -136,7 +136,9 @@ def slice(
     sliced = resolve_axes(axes, x.ndim)
     firsts, shape = [0] * x.ndim, list(x.shape)
     for axis, start, end in zip(sliced, starts, ends, strict=True):
-        if not is_free(shape[axis]):
+        if is_free(shape[axis]):
+            shape[axis] = FREE  # and no longer the same free size
+        else:
             kept = range(shape[axis])[start:end]
             firsts[axis], shape[axis] = kept.start, len(kept)
     out = Tensor(x.dtype, tuple(shape), () if 0 in sliced else x.levels)

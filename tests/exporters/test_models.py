@@ -61,6 +61,8 @@ def test_gives_paddles_answers(folder, mode):
 @runnable_modes
 def test_gives_them_in_a_large_batch_time_after_time(folder, mode):
     """A race between the runtime's threads shows only in some runs, and only on large inputs."""
+    if not loaded(folder).batches:
+        pytest.skip("the model's answers for two batches cannot be joined")
     cases = model_cases(folder)
 
     def row_shapes(case):

@@ -21,8 +21,9 @@ from onnx import ModelProto
 with atheris.instrument_imports(include=["lodserve"], exclude=["lodserve.ops.cpu"]):
     import lodserve
     import lodserve.exporters.reader
+    from lodserve.models.importers.paddle.json_names import SPELLINGS
+    from lodserve.models.importers.paddle.paddle_op import TABLE
     from lodserve.models.importers.paddle.schema import ProgramDesc
-    from lodserve.models.importers.paddle.step import TABLE
 
 from support.model_bundles import check, pack, unpack
 
@@ -65,7 +66,7 @@ def mutate(bundle, max_size, seed):
     name = chance.choice([*files, next(iter(files)), next(iter(files))])
     message_type = {"m.pdmodel": ProgramDesc, "m.onnx": ModelProto}.get(name)
     try:
-        if chance.random() < 0.1 or not (message_type or name == "model.json"):
+        if chance.random() < 0.1 or not (message_type or name.endswith(".json")):
             files[name] = atheris.Mutate(files[name], len(files[name]) + 64)
         elif message_type:
             files[name] = mutate_message(message_type.FromString(files[name]), chance)
@@ -123,6 +124,8 @@ def mutate_json(document, chance):
     (owner, key), (other, its_key) = chance.choice(places), chance.choice(places)
     if key == "op":
         owner[key] = chance.choice(list(lodserve.ops.all_ops()))
+    elif key == "#" and "I" in owner:
+        owner[key] = f"1.{chance.choice(list(SPELLINGS))}"
     elif chance.random() < 0.15:
         del owner[key]
     else:

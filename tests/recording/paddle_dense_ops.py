@@ -21,14 +21,14 @@ one("leaky_relu", X=ragged(3), alpha=0.25)
 one("leaky_relu", X=ragged(3), alpha=2.0)
 one("pow", X=ragged(3), factor=3.0)
 one("pow", X=ragged(3, low=0), factor=0.5)
-one("pow", X=ragged(3), factor=1.5, expect=refused("pow with factor=1.5"))
+one("pow", X=ragged(3, low=0), factor=1.5)
 one("elementwise_pow", X=ragged(3), Y=constant(2, 5))
 one("clip", X=ragged(3), min=-0.5, max=1.0)
 one("clip", X=ragged(3), Min=constant(0, 5), min=-1.0, max=1.0)
 one("clip", X=ids(3), min=1.0, max=2.0, only=2)
 one("cast", X=ragged(3), in_dtype=5, out_dtype=3)
 one("cast", X=ids(3), in_dtype=3, out_dtype=6)
-one("cast", X=ragged(3), in_dtype=5, out_dtype=0, expect=refused("cast with out_dtype bool"))
+one("cast", X=ragged(3), in_dtype=5, out_dtype=4, expect=refused("cast with out_dtype float16"))
 one("assign", X=ragged(3))
 for tensor in (ragged(3), ragged(3, dtype="float64"), ids(3), ids(3, dtype="int32")):
     one("scale", X=tensor, scale=2.5, bias=-1.5, bias_after_scale=False)
@@ -128,8 +128,7 @@ one(
     "reshape2",
     XSHAPE,
     X=dense(4),
-    Shape=partial(feed, [2], "int32"),
-    expect=refused("shape computed at run time"),
+    Shape=partial(feed, [2], "int32", data=[2, 6]),
 )
 one("reshape", X=ragged(2, 3), shape=[0, 6])
 one("transpose2", XSHAPE, X=ragged(2, 3), axis=[0, 2, 1])
@@ -217,7 +216,7 @@ one("arg_max", X=ragged(3), axis=0, flatten=True, only=2)
 one("arg_max", X=ragged(3), axis=0, flatten=True, keepdims=True, only=2)
 one("arg_min", X=ids(5), axis=1)
 one("top_k", "Out Indices", X=ragged(4), k=1)
-one("top_k", "Out Indices", X=ragged(4), k=2, expect=refused("top_k with k above 1"))
+one("top_k", "Out Indices", X=ragged(4), k=2)
 one("top_k_v2", "Out Indices", X=ragged(3, 2), k=1, axis=1, largest=False, only=2)
 one("log_softmax", X=ragged(3), axis=-1, only=2)
 one("norm", "Out -Norm", X=ragged(3), axis=1, epsilon=1e-3)

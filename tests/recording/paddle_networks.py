@@ -160,10 +160,10 @@ def loop():
     return total
 
 
-@case(expect=("refused", "the op 'cos'; the op 'sin' (2 times); top_k with k above 1"))
+@case(expect=("refused", "the op 'acos'; the op 'asin' (2 times); elementwise_mod with floats"))
 def several_unsupported():
-    x = op("sin", X=op("cos", X=op("sin", X=fc(feed([-1, 2]), 3))))
-    return op("top_k", "Out -Indices", X=fc(x, 4), k=2)
+    x = fc(op("asin", X=op("acos", X=op("asin", X=fc(feed([-1, 2]), 3)))), 4)
+    return op("elementwise_mod", X=x, Y=x)
 
 
 @case(only=2)
@@ -230,7 +230,7 @@ def sizes_read_at_run_time():
     )
 
 
-@case(only=2, expect=("refused", "cast with a free size"))
+@case(only=2)
 def size_as_data():
     x = feed([-1, -1])
     return x.sum(1) / paddle.shape(x)[1].astype("float32")

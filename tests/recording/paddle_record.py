@@ -7,6 +7,7 @@ import paddle
 import paddle_dense_ops  # noqa: F401  (importing these enters their cases)
 import paddle_edges  # noqa: F401
 import paddle_images  # noqa: F401
+import paddle_indexing  # noqa: F401
 import paddle_lods  # noqa: F401
 import paddle_networks  # noqa: F401
 import paddle_sequence_ops  # noqa: F401

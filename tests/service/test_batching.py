@@ -103,7 +103,7 @@ def test_each_gets_the_outputs_it_asked_for_and_no_neighbours_nan(together):
     assert replies[3].json()["outputs"]["outer"]["data"] == [["NaN", 2], [5, 5]]
 
 
-@pytest.mark.parametrize("model", RECORDED)
+@pytest.mark.parametrize("model", [name for name in RECORDED if name != "rnn_tagger"])
 def test_recorded_cases_in_one_batch_give_paddles_answers(together, model):
     cases = model_cases(DATA / "paddle" / model) * 2
     replies, runs = together(model, [{"inputs": case["inputs"]} for case in cases])

@@ -38,9 +38,14 @@ def error_cases():
 
 
 def model_folders():
-    """pytest parameters: a folder with `model` and `cases.json` for each of the eleven models."""
+    """pytest parameters: a folder with `model` and `cases.json` for each sample model."""
     small = [pytest.param(path, id=path.name) for path in sorted((DATA / "paddle").iterdir())]
     return [*small, pytest.param(Path(LAC_DIR or ""), id="lac_seg", marks=needs_lac)]
+
+
+def batching_model_folders():
+    """All but the tagger, whose paths are as wide as the longest in the batch."""
+    return [each for each in model_folders() if each.id != "rnn_tagger"]
 
 
 def model_cases(folder):

@@ -101,6 +101,12 @@ def expansion_grad(d):
     return call | dict(out_grad=d.dense(*ops.sequence_expand(**call, backend="numpy").shape))
 
 
+def broadcast_like(d):
+    like, like_axis, axis, shape = d.tensor(d.item), d.axis(), d.axis(), list(d.shape)
+    shape[axis] = d.one_of(1, 1, d.shape[like_axis])
+    return dict(x=d.dense(*shape, dtype=d.item), like=like, axis=axis, like_axis=like_axis)
+
+
 def slices(d):
     x = d.ragged(*d.row, dtype=d.item)
     offset = d.rng.integers(x.levels[0].lengths + 1)
@@ -336,6 +342,20 @@ CALLS = {
         x=d.ragged(*d.row, dtype=d.item),
         pad_value=d.dense(*d.one_of((1,), d.row), dtype=d.item),
         maxlen=d.maybe(70),
+    ),
+    "sequence_pad_like": lambda d: dict(
+        x=d.ragged(*d.row, dtype=d.item, lengths=d.lengths() % 6),
+        pad_value=d.dense(*d.one_of((1,), d.row), dtype=d.item),
+        like=d.dense(d.count, 6, dtype=d.int),
+    ),
+    "arange": lambda d: dict(x=np.full(d.one_of((), (1,)), d.upto(5), d.int)),
+    "broadcast_like": broadcast_like,
+    "reshape_like": lambda d: dict(
+        x=d.dense(d.count * 3, 4, dtype=d.item),
+        like=[d.dense(d.count, 3), d.dense(d.count, 3, dtype=d.int)],
+        shape=d.one_of([1, 2, 2], [2, 1, 2], [1, 1, -1 if d.count else 4]),
+        axes=[0, 1],
+        like_axes=[0, -1],
     ),
     "sequence_unpad": lambda d: dict(
         x=d.dense(d.count, 5, *d.row, dtype=d.item), length=(d.lengths() % 6).astype(d.int)

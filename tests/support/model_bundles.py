@@ -10,7 +10,7 @@ import numpy as np
 import lodserve
 from lodserve import Limits, LodserveError, LoDTensor
 
-NAMES = ("m.pdmodel", "m.pdiparams", "model.json", "weights.safetensors", "m.onnx")
+NAMES = ("m.pdmodel", "m.pdiparams", "model.json", "weights.safetensors", "m.onnx", "m.json")
 _BETWEEN_FILES = b"\n-- next file --\n"
 _MAX_MESSAGE = 30_000  # it may list 200 unsupported ops
 _LIMITS = Limits(max_tensor_bytes=2**22, max_work=10**7)

@@ -22,7 +22,8 @@ _IN_SOME_OPS = {
     "ctc_align": "padding_value",
     "dropout": "dropout_prob fix_seed seed",
     "expand_as_v2": "target_shape",
-    "fill_constant fill_constant_batch_size_like": "str_value value",
+    "fill_any_like fill_constant fill_constant_batch_size_like": "str_value value",
+    "flip": "dims",
     "gather": "overwrite",
     "im2sequence": "out_stride",
     "lod_reset": "target_lod",
@@ -30,17 +31,18 @@ _IN_SOME_OPS = {
         entry entry_config epmap grad_inplace height_sections is_distributed is_sparse
         remote_prefetch slot table_class table_names trainer_id""",
     "nearest_interp_v2": "align_mode out_d out_h out_w",
-    "one_hot one_hot_v2": "dtype",
     "p_norm": "axis epsilon",
     "pool2d max_pool2d_with_index": "ceil_mode exclusive ksize padding_algorithm paddings strides",
     "reduce_all reduce_any reduce_max reduce_mean reduce_min reduce_sum": "dim out_dtype",
+    "prelu": "data_format",
     "rnn": "dropout_prob input_size seed",
     "scale": "bias_after_scale scale",
     "sequence_pool_grad": "pad_value",
     "sequence_softmax softmax transpose transpose2": "data_format",
     "slice strided_slice": "infer_flags",
-    "split unstack": "num",
+    "split unbind unstack": "num",
     "top_k_v2": "sorted",
+    "elementwise_pow": "axis",
 }
 
 # By these Paddle's own optimisers change what an op computes, unless they have these values.

@@ -9,10 +9,10 @@ import numpy as np
 from ....ops.dtypes import BY_NAME
 from ....ops.errors import InputError, quote
 from ....ops.inputs import Argument
+from ....ops.sizes import Shape
 from ....ops.tensor import Constant, Tensor
 from .draft import PaddleGraphBuilder, Unsupported
 from .program import Operator, Program, Reference, as_list, dtype_name
-from .sizes import Axis, SizeVector
 
 Kind = TypeVar("Kind", bool, int, float, str)
 
@@ -112,29 +112,39 @@ class PaddleOp:
         """An attr that is a list, by default an empty one."""
         return self._items(name, kind, slots) or []
 
-    def sizes(self, name: str, *slots: str) -> list[int | Axis]:
-        """An attr that is a shape, which may name the free axes of tensors."""
-        numbers = self._items(name, int, slots, takes_sizes=True) or []
-        return [self.draft.free_axes.decode(number) for number in numbers]
+    def sizes(self, name: str, *slots: str) -> Shape:
+        """An attr that is a list of sizes, which may be free."""
+        sizes: list[int] = []
+        for item in self._given(name, slots) or ():
+            if not isinstance(item, Tensor):
+                sizes += _checked(name, int, [item])
+            elif (held := self.draft.sizes.read(item)) is None:
+                raise Unsupported(f"{name} computed at run time")
+            else:
+                sizes += held
+        return tuple(sizes)
 
     def _items(
-        self, name: str, kind: Callable[..., Kind], slots: Sequence[str], takes_sizes: bool = False
+        self, name: str, kind: Callable[..., Kind], slots: Sequence[str]
     ) -> list[Kind] | None:
-        self.unread_attrs.discard(name)
-        given = [tensors for slot in slots if (tensors := self.inputs(slot))]
-        if not given and name not in self.operator.attrs:
+        if (given := self._given(name, slots)) is None:
             return None
         items: list[Any] = []
-        for item in given[0] if given else as_list(self.operator.attrs[name]):
-            value = self.values[item.name] if isinstance(item, Reference) else item
-            is_known = takes_sizes if isinstance(value, SizeVector) else isinstance(value, Constant)
-            if isinstance(value, Tensor) and not is_known:
+        for item in given:
+            if isinstance(item, Tensor) and not isinstance(item, Constant):
                 raise Unsupported(f"{name} computed at run time")
-            items += value.data.ravel().tolist() if isinstance(value, Constant) else [value]
-        accepted = str if kind is str else int | float if kind is float else int
-        if not all(isinstance(item, accepted) for item in items):
-            raise InputError(f"the attr {name} has the wrong type: {quote(items)}")
-        return [kind(item) for item in items]
+            items += item.data.ravel().tolist() if isinstance(item, Constant) else [item]
+        return _checked(name, kind, items)
+
+    def _given(self, name: str, slots: Sequence[str]) -> list[Any] | None:
+        """The numbers, words or tensors that give an attr."""
+        self.unread_attrs.discard(name)
+        if given := [tensors for slot in slots if (tensors := self.inputs(slot))]:
+            return given[0]
+        if name not in self.operator.attrs:
+            return None
+        items = as_list(self.operator.attrs[name])
+        return [self.values[each.name] if isinstance(each, Reference) else each for each in items]
 
     def dtype(self, name: str, default: str) -> str:
         """An attr that is the code of a dtype, or negative for `default`."""
@@ -149,7 +159,7 @@ class PaddleOp:
         return self.emit_all(op_name, *arguments, **attrs)[0]
 
     def emit_all(self, op_name: str, *arguments: Argument, **attrs: Any) -> list[Tensor]:
-        return self.draft.emit(op_name, arguments, attrs, self.origin)
+        return self.draft.emit(op_name, arguments, attrs)
 
     def filled(self, shape: Sequence[int], value: float, dtype: str) -> Tensor:
         """A constant of one number. What Paddle makes of an integer out of range is undefined."""
@@ -189,3 +199,16 @@ class PaddleOp:
         if value.ndim or not declared or not declared.shape:
             return value
         return self.emit("unsqueeze", value, axes=[0])
+
+
+def _checked(name: str, kind: Any, items: list[Any]) -> list[Any]:
+    """Paddle 3 writes some integers as floats."""
+
+    def fits(item: Any) -> bool:
+        if isinstance(item, float):
+            return kind is float or (kind is int and item.is_integer() and abs(item) < 2**63)
+        return isinstance(item, str if kind is str else int)
+
+    if not all(map(fits, items)):
+        raise InputError(f"the attr {name} has the wrong type: {quote(items)}")
+    return [kind(item) for item in items]

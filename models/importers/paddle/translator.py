@@ -14,7 +14,6 @@ from .flow import check_order, reads_of, trace_demand
 from .harmless import is_harmless
 from .paddle_op import TABLE, PaddleOp
 from .program import Operator, Program
-from .sizes import SizeVector
 
 _MAX_LISTED = 200
 
@@ -70,6 +69,7 @@ class _Translator:
             producers = {name: self._producers.get(name) for name in reads}
             ragged = operator in self._demand.ragged
             step = PaddleOp(operator, self._program, self._draft, values, producers, wanted, ragged)
+            self._draft.origin = step.origin
             try:
                 self._take(step)
             except Unsupported as refusal:
@@ -84,8 +84,7 @@ class _Translator:
         if step.type == "feed":
             self._feed(step)
         elif step.type == "fetch":
-            if isinstance(value := step.input(), SizeVector):
-                raise Unsupported("a free size, from the op 'shape'")
+            value = step.input()
             name = step.attr("name", "") or step.operator.inputs["X"][0]
             self._fetches.append((step.attr("col", 0), name, value))
         elif step.type in TABLE:
@@ -109,7 +108,8 @@ class _Translator:
         shape = [-1, *declared.shape[1:]] if levels else declared.shape
         if len(shape) > 16 or max(shape, default=0) >= 2**31:
             raise InputError(f"no tensor can have the shape {quote(list(shape))}")
-        return Tensor.declare(declared.dtype, [max(size, -1) for size in shape], levels)
+        value = Tensor.declare(declared.dtype, [max(size, -1) for size in shape], levels)
+        return self._draft.sizes.identify(value)
 
     def _compute(self, step: PaddleOp) -> None:
         operator = step.operator

@@ -27,7 +27,14 @@ from lodserve.ops.families.quantized import QUANTIZED
 from lodserve.ops.inputs import tensors_in
 from lodserve.ops.lod import Level, join_levels
 from lodserve.ops.tensor import Constant, Tensor
-from support.cases import MODEL_TOLERANCES, assert_outputs, model_cases, model_folders, tensors
+from support.cases import (
+    MODEL_TOLERANCES,
+    assert_outputs,
+    batching_model_folders,
+    model_cases,
+    model_folders,
+    tensors,
+)
 from support.draws import CALLS, Draw, draw_call
 from support.texts import TINY, job_for, recorded, tiny_models
 
@@ -164,7 +171,7 @@ def test_batches_past_each_limit_of_a_tape_get_the_same_answer(rows, thread_coun
     assert_outputs(warmed(deep_model(2, 32)).run(batch), want, MODEL_TOLERANCES)
 
 
-@pytest.mark.parametrize("folder", model_folders())
+@pytest.mark.parametrize("folder", batching_model_folders())
 def test_a_batch_gets_the_same_bits_in_pieces(folder, monkeypatch):
     monkeypatch.setattr(threads, "THREADS", 3)
     model = lodserve.load(folder / "model", backend="cpu")

@@ -39,7 +39,11 @@ def pooled(data, **options):
     return ops.sequence_pool(LoDTensor(data, lengths=[2, 3]), pool_type="sum", **options)
 
 
-@pytest.mark.parametrize("folder", model_folders())
+# These pad, or cut images into windows, by indices that are worked out on the host.
+INDEXING = ("json_classifier", "json_ocr", "ocr_crnn", "reply_ranker", "rnn_tagger")
+
+
+@pytest.mark.parametrize("folder", [each for each in model_folders() if each.id not in INDEXING])
 def test_a_batch_takes_one_upload_and_one_download(folder, shim):
     model = lodserve.load(folder / "model", "cuda")
     for case in model_cases(folder)[:2]:

@@ -1,3 +1,15 @@
 """What each of Paddle's op types means in our ops. Importing a module enters its rows."""
 
-from . import constants, elementwise, images, linear, pooling, reductions, sequences, shapes  # noqa: F401
+from . import (  # noqa: F401
+    constants,
+    elementwise,
+    images,
+    indexing,
+    linear,
+    logic,
+    pooling,
+    recurrent,
+    reductions,
+    sequences,
+    shapes,
+)

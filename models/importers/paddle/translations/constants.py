@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from .....ops.checks import resolve_axis
 from .....ops.errors import InputError, quote
 from .....ops.sizes import is_free
-from .....ops.tensor import Tensor
+from .....ops.tensor import Constant, Tensor
 from ..paddle_op import PaddleOp, translates
-from ..sizes import Axis
 
 
 @translates("fill_constant")
@@ -17,23 +16,19 @@ def fill_constant(op: PaddleOp) -> Tensor:
     sizes, dtype = op.sizes("shape", "ShapeTensor", "ShapeTensorList"), op.dtype("dtype", "float32")
     if (number := op.scalar("ValueTensor", dtype)) is None:
         return _filled(op, sizes, _fill_value(op, dtype), dtype)
-    return op.emit("add", _filled(op, sizes, 0, dtype), number)
+    return _broadcast(op, op.emit("reshape", number, shape=[1] * len(sizes)), sizes)
 
 
-def _filled(op: PaddleOp, sizes: Sequence[int | Axis], value: float, dtype: str) -> Tensor:
-    """A constant, spread along each free axis by adding a line of zeros that long."""
-    shape = [size if isinstance(size, int) else 1 for size in sizes]
-    out = op.filled(shape, value, dtype)
-    for place, size in enumerate(sizes):
-        if isinstance(size, int):
-            continue
-        x, axis = op.dense(size[0]), size[1]
-        others = [each for each in range(x.ndim) if each != axis]
-        zeros = op.emit("zeros_like", x, dtype=dtype)
-        line = op.emit("reduce_sum", zeros, axes=others) if others else zeros
-        spread = [each for each in range(len(sizes)) if each != place]
-        out = op.emit("add", op.emit("unsqueeze", line, axes=spread), out)
-    return out
+def _filled(op: PaddleOp, sizes: Sequence[int], value: float, dtype: str) -> Tensor:
+    known = op.filled([1 if is_free(size) else size for size in sizes], value, dtype)
+    return _broadcast(op, known, sizes)
+
+
+def _broadcast(op: PaddleOp, x: Tensor, sizes: Sequence[int]) -> Tensor:
+    """To the known sizes first, which leaves a constant."""
+    for axis in sorted(range(len(sizes)), key=lambda axis: is_free(sizes[axis])):
+        x = op.draft.sizes.broadcast(x, axis, sizes[axis])
+    return x
 
 
 def _fill_value(op: PaddleOp, dtype: str) -> float:
@@ -57,7 +52,7 @@ def _fill_value(op: PaddleOp, dtype: str) -> float:
 @translates("assign_value")
 def assign_value(op: PaddleOp) -> Tensor:
     dtype = op.dtype("dtype", "float32")
-    names = ("values", "fp64_values", "fp32_values", "int64_values", "int32_values")
+    names = ("values", "fp64_values", "fp32_values", "int64_values", "int32_values", "bool_values")
     lists = (op.attrs(name, float) if "float" in dtype else op.attrs(name, int) for name in names)
     numbers, shape = next(filter(None, lists), []), op.attrs("shape", int)
     return op.draft.filled([len(numbers)] if shape == [-1] else shape, numbers, dtype)
@@ -69,7 +64,7 @@ def fill_like(op: PaddleOp) -> Tensor:
     dtype = op.dtype("dtype", x.dtype.name)
     zeros = op.emit("zeros_like", x, dtype=dtype)
     number = op.scalar("ValueTensor", dtype) or op.filled([], op.attr("value", 0.0), dtype)
-    return op.emit("add", zeros, number)
+    return op.emit("logical_or" if dtype == "bool" else "add", zeros, number)
 
 
 @translates("fill_constant_batch_size_like", lod_from=())
@@ -79,5 +74,20 @@ def fill_like_batch(op: PaddleOp) -> Tensor:
     target = resolve_axis(op.attr("output_dim_idx", 0), len(shape), "output_dim_idx")
     if x.levels and source == 0:  # the batch size is then the number of sequences
         x = op.emit("sequence_first_step", x)
-    size = (x, source) if is_free(x.shape[source]) else x.shape[source]
-    return _filled(op, [*shape[:target], size, *shape[target + 1 :]], _fill_value(op, dtype), dtype)
+    shape[target] = x.shape[source]
+    return _filled(op, shape, _fill_value(op, dtype), dtype)
+
+
+@translates("range", lod_from=())
+def arange(op: PaddleOp) -> Tensor:
+    bounds = [op.input(slot) for slot in ("Start", "End", "Step")]
+    dtype, sizes = op.dtype("dtype", bounds[0].dtype.name), op.draft.sizes
+    start, end, step = (op.cast(op.emit("reshape", each, shape=[]), dtype) for each in bounds)
+    known = [each.data.item() if isinstance(each, Constant) else None for each in (start, step)]
+    if known == [0, 1] and (count := sizes.read(bounds[1])) and not count[0] < 0:
+        return op.cast(sizes.positions(count[0]), dtype)
+    # The count is rounded up, which is to round its negative down.
+    fewer = op.emit("floor_divide", op.emit("subtract", start, end), step)
+    steps = op.cast(op.emit("scale", fewer, scale=-1.0), "int64")
+    places = op.emit("arange", op.emit("maximum", steps, op.filled([], 0, "int64")))
+    return op.emit("add", op.emit("multiply", op.cast(places, dtype), step), start)

@@ -5,10 +5,10 @@ from functools import partial, reduce
 
 import numpy as np
 
-from .....ops.dtypes import FLOATS
+from .....ops.dtypes import BOOL, FLOATS
 from .....ops.errors import InputError
 from .....ops.sizes import differ, show
-from .....ops.tensor import Tensor
+from .....ops.tensor import Constant, Tensor
 from ..draft import Unsupported
 from ..paddle_op import PaddleOp, translates
 
@@ -19,10 +19,15 @@ _BINARY = {
     "elementwise_min": "minimum",
     "elementwise_mul": "multiply",
     "elementwise_sub": "subtract",
+    "greater_equal": "greater_equal",
+    "greater_than": "greater",
+    "less_equal": "less_equal",
+    "less_than": "less",
 }
 
 
-@translates("exp", "log", "relu", "sigmoid", "softsign", "sqrt", "square", "tanh")
+@translates("cos", "erf", "exp", "log", "sin", "sqrt", "square")
+@translates("relu", "sigmoid", "softsign", "tanh")
 def unary(op: PaddleOp) -> Tensor:
     return op.emit(op.type, op.input())
 
@@ -34,16 +39,45 @@ def absolute(op: PaddleOp) -> Tensor:
 
 @translates(*_BINARY)
 def binary(op: PaddleOp) -> Tensor:
-    x, y, axis = op.input("X"), op.input("Y"), op.attr("axis", -1)
-    if op.type == "elementwise_div" and x.dtype not in FLOATS:
+    if op.type == "elementwise_div" and op.input().dtype not in FLOATS:
         raise Unsupported("integers")
+    return op.emit(_BINARY[op.type], *_operands(op))
+
+
+@translates("equal", "not_equal")
+def equal(op: PaddleOp) -> Tensor:
+    x, y = _operands(op)
+    same = op.emit("equal", x, y)
+    if x.dtype in FLOATS and op.program.major_version < 3:
+        gap = op.emit("absolute", op.emit("subtract", x, y))
+        same = op.emit("logical_or", same, op.emit("less", gap, op.filled([], 1e-8, x.dtype.name)))
+    return same if op.type == "equal" else op.emit("logical_not", same)
+
+
+@translates("elementwise_floordiv", "elementwise_mod")
+def divide_integers(op: PaddleOp) -> Tensor:
+    x, y = _operands(op)
+    if x.dtype in FLOATS:
+        raise Unsupported("floats")
+    quotient = op.emit("floor_divide", x, y)
+    if op.program.is_paddle_1:  # which rounds towards zero
+        is_inexact = op.emit("not_equal", x, op.emit("multiply", quotient, y))
+        is_negative = op.emit("less", quotient, op.filled([], 0, x.dtype.name))
+        went_down = op.emit("logical_and", is_inexact, is_negative)
+        quotient = op.emit("add", quotient, op.cast(went_down, x.dtype.name))
+    if op.type == "elementwise_floordiv":
+        return quotient
+    return op.emit("subtract", x, op.emit("multiply", quotient, y))
+
+
+def _operands(op: PaddleOp) -> tuple[Tensor, Tensor]:
+    """X and Y, lined up for NumPy's broadcasting."""
+    x, y, axis = op.input("X"), op.input("Y"), op.attr("axis", -1)
     if x.ndim < y.ndim:
-        x = _aligned(op, x, y.ndim, axis)
-    elif x.ndim > y.ndim:
-        y = _aligned(op, y, x.ndim, axis)
-    elif axis > 0:
-        y = _of_same_shape(op, y, x)
-    return op.emit(_BINARY[op.type], x, y)
+        return _aligned(op, x, y.ndim, axis), y
+    if x.ndim > y.ndim:
+        return x, _aligned(op, y, x.ndim, axis)
+    return x, _of_same_shape(op, y, x) if axis > 0 else y
 
 
 def _of_same_shape(op: PaddleOp, y: Tensor, x: Tensor) -> Tensor:
@@ -77,6 +111,10 @@ def scale(op: PaddleOp) -> Tensor:
     x, bias = op.input(), op.attr("bias", 0.0)
     given = op.scalar("ScaleTensor", x.dtype.name)
     factor = op.attr("scale", 1.0) if given is None else 1.0
+    if isinstance(given, Constant) and abs(float(given.data)) < 2**53:
+        factor, given = float(given.data), None
+    if x.dtype == BOOL and (factor, bias, given) == (1, 0, None):  # as is added to each output
+        return x
     if x.dtype not in FLOATS:
         # Paddle computes in the dtype of x: on integers, a scale of 0.5 is 0.
         factor, bias = math.modf(factor)[1], math.modf(bias)[1]
@@ -145,10 +183,53 @@ def gelu(op: PaddleOp) -> Tensor:
 
 @translates("swish", "silu")
 def swish(op: PaddleOp) -> Tensor:
-    x = op.input()
+    x, beta = op.input(), op.attr("beta", 1.0)
+    if beta == 1:
+        return op.emit("silu", x)
+    return op.emit("multiply", x, op.emit("sigmoid", op.emit("scale", x, scale=beta)))
+
+
+@translates("hard_swish")
+def hard_swish(op: PaddleOp) -> Tensor:
+    x, offset = op.input(), op.attr("offset", 3.0)
+    threshold, divisor = op.attr("threshold", 6.0), op.attr("scale", 6.0)
+    if (offset, threshold, divisor) == (3, 6, 6):
+        return op.emit("hard_swish", x)
+    gate = op.emit("clip", op.emit("scale", x, bias=offset), min=0.0, max=threshold)
+    return op.emit("divide", op.emit("multiply", x, gate), op.filled([], divisor, x.dtype.name))
+
+
+@translates("elu")
+def elu(op: PaddleOp) -> Tensor:
+    return op.emit("elu", op.input(), alpha=op.attr("alpha", 1.0))
+
+
+@translates("softplus", "mish")
+def softplus(op: PaddleOp) -> Tensor:
+    x, numbers = op.input(), (op.attr("beta", 1.0), op.attr("threshold", 20.0))
+    beta, threshold = (op.filled([], each, x.dtype.name) for each in numbers)
+    scaled = op.emit("multiply", x, beta)
+    curve = op.emit("divide", op.emit("softplus", scaled), beta)
+    curve = op.emit("where", op.emit("greater", scaled, threshold), x, curve)
+    return curve if op.type == "softplus" else op.emit("multiply", x, op.emit("tanh", curve))
+
+
+@translates("prelu")
+def prelu(op: PaddleOp) -> Tensor:
+    x, alpha, mode = op.input(), op.input("Alpha"), op.attr("mode", "all")
+    if mode != "element":
+        is_first = mode == "channel" and op.attr("data_format", "NCHW").startswith("NC")
+        shape = [-1] + [1] * (x.ndim - 2) * is_first
+        alpha = op.emit("reshape", alpha, shape=shape if x.ndim else [])
+    zero = op.filled([], 0, x.dtype.name)
     return op.emit(
-        "multiply", x, op.emit("sigmoid", op.emit("scale", x, scale=op.attr("beta", 1.0)))
+        "add", op.emit("relu", x), op.emit("multiply", op.emit("minimum", x, zero), alpha)
     )
+
+
+@translates("reciprocal", "rsqrt")
+def reciprocal(op: PaddleOp) -> Tensor:
+    return op.emit("power", op.input(), exponent=-1.0 if op.type == "reciprocal" else -0.5)
 
 
 @translates("hard_sigmoid")
@@ -168,12 +249,13 @@ def power(op: PaddleOp) -> Tensor:
     x, y = op.input(), op.optional("Y")
     if y and (math.prod(y.shape) != 1 or y.ndim > x.ndim):
         raise Unsupported("more than one exponent")
-    op.attr("axis", -1)
     exponent = op.attr("factor", 1.0, "FactorTensor", "Y")
     if exponent == 0.5:
         return op.emit("sqrt", x)
     if exponent not in (1, 2, 3, 4):
-        raise Unsupported(f"factor={exponent:g}")
+        if x.dtype not in FLOATS:
+            raise Unsupported(f"integers and factor={exponent:g}")
+        return op.emit("power", x, exponent=exponent)
     # Paddle's elementwise_pow takes integers through float64, where its pow does not.
     base = op.cast(x, "float64") if y and x.dtype not in FLOATS else x
     product = reduce(partial(op.emit, "multiply"), [base] * int(exponent))

@@ -71,3 +71,29 @@ def matmul_v2(op: PaddleOp) -> Tensor:
 @translates("cos_sim")
 def cos_sim(op: PaddleOp) -> Tensor:
     return op.emit("cos_sim", op.input("X"), op.input("Y"))
+
+
+@translates("dot")
+def dot(op: PaddleOp) -> Tensor:
+    products = op.emit("multiply", op.dense(op.input("X")), op.dense(op.input("Y")))
+    names = op.operator.outputs.get("Out", [""])
+    declared = op.program.variables.get(names[0])
+    keepdims = bool(declared and len(declared.shape) == products.ndim)  # as before Paddle 2.5
+    return op.emit("reduce_sum", products, axes=[-1], keepdims=keepdims)
+
+
+@translates("bilinear_tensor_product")
+def bilinear(op: PaddleOp) -> Tensor:
+    x, y, weight, bias = (
+        op.input(),
+        op.dense(op.input("Y")),
+        op.input("Weight"),
+        op.optional("Bias"),
+    )
+    if (x.ndim, y.ndim, weight.ndim) != (2, 2, 3) or not all_known(weight.shape):
+        raise InputError("X and Y must be matrices, and Weight a stack of them of known sizes")
+    matrix = merge_axes(op, op.emit("transpose", weight, axes=[1, 0, 2]), 1, 3)
+    halves = op.emit("reshape", op.emit("matmul", x, matrix), shape=[0, *weight.shape[::2]])
+    products = op.emit("multiply", halves, op.emit("unsqueeze", y, axes=[1]))
+    out = op.emit("reduce_sum", products, axes=[2])
+    return op.emit("add", out, bias) if bias else out

@@ -1,10 +1,13 @@
 """Reductions and normalisations."""
 
+import math
+
 from .....ops.checks import resolve_axis
 from .....ops.sizes import is_free
 from .....ops.tensor import Tensor
 from ..draft import Unsupported
 from ..paddle_op import PaddleOp, Results, translates
+from ..transposes import transposed
 from .shapes import merge_axes
 
 
@@ -14,10 +17,42 @@ def reduce(op: PaddleOp) -> Tensor:
     if op.program.is_paddle_1:
         x = op.cast(x, op.dtype("out_dtype", x.dtype.name))
     elif op.type == "reduce_sum":
-        x = op.cast(x, op.dtype("out_dtype", "int64" if x.dtype == "int32" else x.dtype.name))
-    axes = op.attrs("dim", int) if x.ndim and not op.attr("reduce_all", False) else []
-    out = op.emit(op.type, x, axes=axes or None, keepdims=op.attr("keep_dim", False))
+        x = op.cast(x, op.dtype("out_dtype", x.dtype.name if x.dtype.kind == "f" else "int64"))
+    return _reduced(op, op.type, x)
+
+
+@translates("reduce_all", "reduce_any")
+def reduce_logically(op: PaddleOp) -> Tensor:
+    x = op.cast(op.input(), "bool")
+    witnesses = x if op.type == "reduce_any" else op.emit("logical_not", x)
+    found = op.cast(_reduced(op, "reduce_sum", op.cast(witnesses, "int64")), "bool")
+    return found if op.type == "reduce_any" else op.emit("logical_not", found)
+
+
+def _reduced(op: PaddleOp, name: str, x: Tensor) -> Tensor:
+    axes = op.attrs("dim", int) if not op.attr("reduce_all", False) and x.ndim else []
+    out = op.emit(name, x, axes=axes or None, keepdims=op.attr("keep_dim", False))
     return op.forget_lod(op.as_declared(out))
+
+
+@translates("cumsum")
+def cumsum(op: PaddleOp) -> Tensor:
+    x, axis = op.input(), op.attr("axis", -1)
+    if op.attr("flatten", False):
+        x, axis = merge_axes(op, x, 0, x.ndim), 0
+    flags = {name: op.attr(name, False) for name in ("exclusive", "reverse")}
+    return op.emit("cumsum", x, axis=axis, **flags)
+
+
+@translates("p_norm", lod_from=())
+def p_norm(op: PaddleOp) -> Tensor:
+    x, order = op.emit("absolute", op.dense(op.input())), op.attr("porder", 2.0)
+    if not 0 < order < math.inf:
+        raise Unsupported(f"porder={order}")
+    axes = None if op.attr("asvector", False) else [op.attr("axis", -1)]
+    powers = op.emit("power", x, exponent=order)
+    total = op.emit("reduce_sum", powers, axes=axes, keepdims=op.attr("keepdim", False))
+    return op.as_declared(op.emit("power", total, exponent=1 / order))
 
 
 @translates("mean")
@@ -39,14 +74,15 @@ def arg_max(op: PaddleOp) -> Tensor:
 
 @translates("top_k", "top_k_v2")
 def top_k(op: PaddleOp) -> Results:
-    x, axis = op.input(), op.attr("axis", -1)
-    if op.attr("k", 1, "K") != 1:
-        raise Unsupported("k above 1")
-    largest = op.attr("largest", True)
-    best = op.emit("reduce_max" if largest else "reduce_min", x, axes=[axis], keepdims=True)
-    scores = x if largest else _reversed_order(op, x)
-    places = op.emit("argmax", scores, axis=axis, keepdims=True)
-    return {"Out": best, "Indices": op.with_lod_of(best, places)}
+    x, largest = op.input(), op.attr("largest", True)
+    axis = resolve_axis(op.attr("axis", -1), x.ndim)
+    swap = [{axis: x.ndim - 1, x.ndim - 1: axis}.get(each, each) for each in range(x.ndim)]
+    scores = transposed(op.draft, x if largest else _reversed_order(op, x), swap)
+    found = op.emit_all("top_k", scores, k=op.attr("k", 1, "K"))
+    best, places = (transposed(op.draft, each, swap) for each in found)
+    if axis:
+        best, places = op.with_lod_of(x, best), op.with_lod_of(x, places)
+    return {"Out": best if largest else _reversed_order(op, best), "Indices": places}
 
 
 def _reversed_order(op: PaddleOp, x: Tensor) -> Tensor:
@@ -61,10 +97,7 @@ def softmax(op: PaddleOp) -> Tensor:
 
 @translates("log_softmax")
 def log_softmax(op: PaddleOp) -> Tensor:
-    x, along = op.input(), {"axes": [op.attr("axis", -1)], "keepdims": True}
-    shifted = op.emit("subtract", x, op.emit("reduce_max", x, **along))
-    total = op.emit("reduce_sum", op.emit("exp", shifted), **along)
-    return op.emit("subtract", shifted, op.emit("log", total))
+    return op.emit("log_softmax", op.input(), axis=op.attr("axis", -1))
 
 
 @translates("norm")

@@ -3,7 +3,7 @@
 from typing import Any
 
 from .....ops.errors import InputError
-from .....ops.sizes import is_free
+from .....ops.sizes import is_free, show
 from .....ops.tensor import Tensor
 from ..draft import Unsupported
 from ..paddle_op import PaddleOp, Results, translates
@@ -71,6 +71,24 @@ _renamed(
     gate_activation=("gate_activation", "sigmoid"),
     candidate_activation=("activation", "tanh"),
 )
+
+
+@translates("lstmp", ragged=("Input",))
+def lstmp(op: PaddleOp) -> Results:
+    tensors = [op.optional(slot) for slot in ("Input", "Weight", "ProjWeight", "Bias", "H0", "C0")]
+    attrs: dict[str, Any] = {
+        "use_peepholes": op.attr("use_peepholes", True),
+        "is_reverse": op.attr("is_reverse", False),
+        "gate_activation": op.attr("gate_activation", "sigmoid"),
+    }
+    for name in ("cell_activation", "candidate_activation", "proj_activation"):
+        attrs[name] = op.attr(name, "tanh")
+    if attrs["proj_activation"] != "identity":  # Paddle then applies the cell's by mistake
+        attrs["proj_activation"] = attrs["cell_activation"]
+    for name in ("cell_clip", "proj_clip"):
+        attrs[name] = bound if (bound := op.attr(name, 0.0)) > 0 else None
+    results = op.emit_all("dynamic_lstmp", *tensors, **attrs)
+    return dict(zip(("Projection", "Cell"), results, strict=True))
 
 
 @translates("gru_unit")
@@ -151,10 +169,12 @@ def _unpadded(op: PaddleOp, padded: Tensor, length_slot: str) -> Tensor:
 
 @translates("sequence_mask", lod_from=())
 def sequence_mask(op: PaddleOp) -> Results:
-    steps, dtype = op.attr("maxlen", -1, "MaxLenTensor"), op.dtype("out_dtype", "int64")
-    return {
-        "Y": op.emit("sequence_mask", op.input(), maxlen=None if steps < 0 else steps, dtype=dtype)
-    }
+    x, dtype = op.input(), op.dtype("out_dtype", "int64")
+    steps, *_ = op.sizes("maxlen", "MaxLenTensor") or (-1,)
+    if not is_free(steps):
+        return {"Y": op.emit("sequence_mask", x, maxlen=None if steps < 0 else steps, dtype=dtype)}
+    lengths = op.emit("unsqueeze", op.cast(op.dense(x), "int64"), axes=[-1])
+    return {"Y": op.cast(op.emit("less", op.draft.sizes.positions(steps), lengths), dtype)}
 
 
 @translates("lod_reset")
@@ -171,10 +191,8 @@ def crf_decoding(op: PaddleOp) -> Results:
     if not op.optional("Length"):
         return {"ViterbiPath": op.emit("crf_decoding", scores, transition, label)}
     rows, label = _unpadded(op, scores, "Length"), label and _unpadded(op, label, "Length")
-    if is_free(steps := scores.shape[1]):
-        raise Unsupported("Length, and a padded length that is free")
     path = op.emit("crf_decoding", rows, transition, label)
-    padded = op.emit("sequence_pad", path, op.draft.filled([1], 0, "int64"), maxlen=steps)
+    padded = op.draft.padding.pad(path, op.input("Length"), scores.shape[1])
     return {"ViterbiPath": op.emit("squeeze", padded, axes=[2])}
 
 
@@ -195,8 +213,8 @@ def ctc_align(op: PaddleOp) -> Results:
     if op.optional("InputLength"):
         raise Unsupported("the input 'InputLength'")
     ids, blank, producer = op.input("Input"), op.attr("blank", 0), op.producer("Input")
-    if ids.ndim != 2:
-        raise InputError(f"Input must be [T, 1], but has rank {ids.ndim}")
+    if ids.ndim != 2 or ids.shape[1] != 1:
+        raise InputError(f"Input must be [T, 1], but is {show(ids.shape)}")
     merges = op.attr("merge_repeated", True)
     if merges and producer and producer.type == "top_k" and producer.input().dtype.kind == "f":
         return {"Output": op.emit("ctc_greedy_decoder", producer.input(), blank=blank)}

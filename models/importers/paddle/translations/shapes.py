@@ -4,13 +4,12 @@ import math
 from itertools import accumulate, pairwise
 
 from .....ops.arrays import MAX_RANK
-from .....ops.checks import resolve_axis
+from .....ops.checks import resolve_axes, resolve_axis
 from .....ops.errors import InputError, quote
-from .....ops.sizes import all_known, is_free, may_equal
+from .....ops.sizes import Shape, all_known, is_free, may_equal
 from .....ops.tensor import Tensor
 from ..draft import Unsupported
 from ..paddle_op import PaddleOp, Results, translates
-from ..sizes import Axis
 
 _END = 2**31 - 1
 _NEGATIVE_AXIS = "a negative axis, which Paddle's executor cuts wrongly"
@@ -29,20 +28,22 @@ def merge_axes(op: PaddleOp, value: Tensor, start: int, stop: int) -> Tensor:
     return op.emit("flatten", value, start_axis=start, stop_axis=stop - 1)
 
 
-def _without_axes(op: PaddleOp, value: Tensor, axes: list[int]) -> Tensor:
+def without_axes(op: PaddleOp, value: Tensor, axes: list[int]) -> Tensor:
     return op.as_declared(op.emit("squeeze", value, axes=axes)) if axes else value
 
 
 @translates("reshape", "reshape2")
 def reshape(op: PaddleOp) -> Tensor:
     x, sizes = op.input(), op.sizes("shape", "ShapeTensor", "Shape")
-    # A free size is copied if x has it in the same place, and inferred otherwise.
+    if len(sizes) > MAX_RANK:
+        raise InputError(f"a tensor has at most {MAX_RANK} axes")
+    # A free size is copied if x has it in the same place, and one other can be inferred.
     shape = [
-        size if isinstance(size, int) else 0 if _has_size(op, x, place, size) else -1
-        for place, size in enumerate(sizes[: MAX_RANK + 1])
+        size if not is_free(size) else 0 if place < x.ndim and x.shape[place] is size else -1
+        for place, size in enumerate(sizes)
     ]
     if shape.count(-1) > max(sizes.count(-1), 1):
-        raise Unsupported("shape computed at run time")
+        return _reshaped_like(op, x, sizes)
     producer = op.producer("X")
     if producer and producer.type in _SQUEEZES and not x.levels and 0 not in shape:
         x = producer.input()  # which axes the squeeze drops no longer matters, so none is refused
@@ -50,13 +51,22 @@ def reshape(op: PaddleOp) -> Tensor:
     return op.forget_lod(out, in_paddle_1=True) if op.inputs("ShapeTensor") else out
 
 
-def _has_size(op: PaddleOp, x: Tensor, axis: int, size: Axis) -> bool:
-    return axis < x.ndim and op.draft.free_axes.same_size((x, axis), size)
+def _reshaped_like(op: PaddleOp, x: Tensor, sizes: Shape) -> Tensor:
+    if x.levels:
+        raise Unsupported("a LoD, and a shape computed at run time")
+    sizes = tuple(x.shape[n] if size == 0 and n < x.ndim else size for n, size in enumerate(sizes))
+    axes = [place for place, size in enumerate(sizes) if is_free(size)]
+    like, like_axes = zip(*(op.draft.sizes.axis_of(sizes[place]) for place in axes), strict=True)
+    shape = [1 if is_free(size) else size for size in sizes]
+    return op.emit("reshape_like", x, list(like), shape=shape, axes=axes, like_axes=list(like_axes))
 
 
 @translates("shape", lod_from=())
 def shape_of(op: PaddleOp) -> Tensor:
-    return op.cast(op.draft.free_axes.shape_of(op.input("Input")), op.dtype("dtype", "int32"))
+    x = op.input("Input")
+    return op.draft.sizes.as_data(
+        x.shape, (x.ndim,), "int64" if op.attr("is_64", False) else "int32"
+    )
 
 
 @translates("transpose", "transpose2")
@@ -69,10 +79,10 @@ def squeeze(op: PaddleOp) -> Tensor:
     x = op.input()
     if named := op.attrs("axes", int):
         axes = {resolve_axis(axis, x.ndim, "axes") for axis in named} if x.ndim else set()
-        return _without_axes(op, x, sorted(each for each in axes if may_equal(x.shape[each], 1)))
+        return without_axes(op, x, sorted(each for each in axes if may_equal(x.shape[each], 1)))
     ones = [axis for axis, size in enumerate(x.shape) if size == 1]
     if all_known(x.shape):
-        return _without_axes(op, x, ones)
+        return without_axes(op, x, ones)
     return op.emit("squeeze_all", x, axes=ones)
 
 
@@ -109,24 +119,38 @@ def flatten_range(op: PaddleOp) -> Tensor:
 
 @translates("slice")
 def slice_axes(op: PaddleOp) -> Tensor:
-    starts = op.attrs("starts", int, "StartsTensor", "StartsTensorList")
-    ends = op.attrs("ends", int, "EndsTensor", "EndsTensorList")
-    axes, dropped = op.attrs("axes", int), op.attrs("decrease_axis", int)
+    starts = op.sizes("starts", "StartsTensor", "StartsTensorList")
+    ends = op.sizes("ends", "EndsTensor", "EndsTensorList")
+    x, axes, dropped = op.input("Input"), op.attrs("axes", int), op.attrs("decrease_axis", int)
     if min(axes, default=0) < 0:
         raise Unsupported(_NEGATIVE_AXIS)
-    # x[-1] may be saved as the range from -1 to 0.
-    ends = [
-        _END if axis in dropped and (start, end) == (-1, 0) else end
-        for axis, start, end in zip(axes, starts, ends, strict=False)
-    ]
-    part = op.emit("slice", op.input("Input"), axes=axes, starts=starts, ends=ends)
-    return _without_axes(op, part, dropped)
+    if not len(axes) == len(starts) == len(ends):
+        raise InputError("axes, starts and ends must have the same length")
+    for axis, start, end in zip(resolve_axes(axes, x.ndim), starts, ends, strict=True):
+        if all_known((start, end)):
+            # x[-1] may be saved as the range from -1 to 0.
+            x = cut(
+                op, x, axis, start, _END if axis in dropped and (start, end) == (-1, 0) else end
+            )
+        else:
+            places = _places(op, x.shape[axis], start, end, axis in dropped)
+            x = op.emit("gather", x, places, axis=axis)
+    return without_axes(op, x, dropped)
+
+
+def _places(op: PaddleOp, size: int, start: int, end: int, is_one: bool) -> Tensor:
+    """The positions of a slice of which a bound is free."""
+    if is_one:
+        return op.emit("unsqueeze", op.draft.sizes.number(start), axes=[0])
+    if not start >= 0:
+        raise Unsupported("starts computed at run time, or negative with such ends")
+    return cut(op, op.draft.sizes.positions(end), 0, start, _END if is_free(size) else size)
 
 
 @translates("split")
 def split(op: PaddleOp) -> Results:
     x = op.input()
-    if (axis := op.attr("axis", 0, "AxisTensor")) < 0:
+    if (axis := op.attr("axis", 0, "AxisTensor")) < 0 and op.program.major_version < 3:
         raise Unsupported(_NEGATIVE_AXIS)
     axis = resolve_axis(axis, x.ndim)
     size, sections = x.shape[axis], op.attrs("sections", int, "SectionsTensorList")
@@ -147,14 +171,15 @@ def split(op: PaddleOp) -> Results:
     return {"Out": [cut(op, x, axis, start, end) for start, end in pairwise(cuts)]}
 
 
-@translates("unstack")
+@translates("unstack", "unbind")
 def unstack(op: PaddleOp) -> Results:
-    x, count = op.dense(op.input()), len(op.operator.outputs.get("Y", ()))
+    slot = "Y" if op.type == "unstack" else "Out"
+    x, count = op.dense(op.input()), len(op.operator.outputs.get(slot, ()))
     axis = resolve_axis(op.attr("axis", 0), x.ndim)
     if x.shape[axis] != count:
         raise InputError(f"cannot unstack {x.shape[axis]} into {count}")
     parts = [cut(op, x, axis, place, place + 1) for place in range(count)]
-    return {"Y": [op.as_declared(op.emit("squeeze", part, axes=[axis]), "Y") for part in parts]}
+    return {slot: [op.as_declared(op.emit("squeeze", part, axes=[axis]), slot) for part in parts]}
 
 
 def cut(op: PaddleOp, x: Tensor, axis: int, start: int, end: int) -> Tensor:

@@ -87,21 +87,23 @@ def test_a_squeeze_without_axes_batches_but_never_takes_a_lone_row(writer):
 
 def test_lists_all_that_is_unsupported_at_once(writer):
     writer.feed("x", [-1, 2])
-    writer.feed("flags", [-1], "float16", col=1)
+    writer.feed("halves", [-1], "float16", col=1)
     for name in "abc":
         writer.declare(name, [-1, 2])
     writer.op("conv9d", {"X": "x"}, "a")
     writer.op("relu", {"X": "a", "Gate": "x"}, "b")
     writer.op("matmul", {"X": "b", "Y": "b"}, "c", head_number=2)
+    writer.op("tanh", {"X": "c"}, "c", gain=2, use_cudnn=True)
     writer.op("warp", {"X": "c"}, "unused")
     with pytest.raises(ModelError) as caught:
         load(writer.save("c"))
     assert caught.value.message.partition(": ")[2].split("; ") == [
         "the op 'conv9d'",
         "the op 'warp'",
-        "feed with 'flags' of dtype float16",
+        "feed with 'halves' of dtype float16",
         "relu with the input 'Gate'",
         "matmul with head_number=2",
+        "tanh with gain=2",
     ]
 
 
@@ -145,5 +147,5 @@ def test_refuses_a_program_that_is_not_for_inference(writer):
 
 def test_the_manual_lists_every_op_type():
     page = (Path(__file__).parents[4] / "docs" / "paddle.md").read_text()
-    table = page.partition("## Op types")[2].strip().partition("\n\n")[0]
+    table = page.partition("| Family |")[2].partition("\n\n")[0]
     assert set(re.findall(r"`(\w+)`", table)) == set(TABLE)

@@ -1,9 +1,16 @@
-"""The eleven sample models give the answers that Paddle gave."""
+"""The sample models give the answers that Paddle gave."""
 
 import pytest
 
 import lodserve
-from support.cases import MODEL_TOLERANCES, assert_outputs, model_cases, model_folders, tensors
+from support.cases import (
+    MODEL_TOLERANCES,
+    assert_outputs,
+    batching_model_folders,
+    model_cases,
+    model_folders,
+    tensors,
+)
 
 
 def assert_answers_as_paddle(model, folder):
@@ -23,6 +30,6 @@ def test_gives_them_after_save_and_load(folder, backend, tmp_path):
     assert_answers_as_paddle(lodserve.load(tmp_path / "saved", backend), folder)
 
 
-@pytest.mark.parametrize("folder", model_folders())
+@pytest.mark.parametrize("folder", batching_model_folders())
 def test_requests_can_share_a_batch(folder):
     assert lodserve.load(folder / "model", "numpy").batches
