@@ -78,12 +78,11 @@ def softmax(onnx: Builder, x: Value, *, axis: int) -> Value:
 
 @onnx_body("log_softmax")
 def log_softmax(onnx: Builder, x: Value, *, axis: int) -> Value:
-    if x.dtype != FLOAT64:
-        return onnx.LogSoftmax(x, axis=axis)
-    # In float64, ONNX Runtime's own turns NaN into a number.
+    # ONNX Runtime's own loses the digits of a result near 0, and in float64 a NaN.
     axes = [resolve_axis(axis, x.ndim)]
     shifted = x - onnx.ReduceMax(x, axes)
-    return shifted - onnx.Log(onnx.ReduceSum(onnx.Exp(shifted), axes))
+    total = onnx.ReduceSum(onnx.Exp(shifted).cast(FLOAT64), axes)
+    return shifted - onnx.Log(total).cast(x.dtype)
 
 
 @onnx_body("cumsum")
