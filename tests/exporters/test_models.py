@@ -1,4 +1,4 @@
-"""The eleven sample models give Paddle's answers from their ONNX files."""
+"""The sample models give Paddle's answers from their ONNX files."""
 
 import functools
 

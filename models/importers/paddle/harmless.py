@@ -7,6 +7,7 @@ _IN_ANY_OP = """
     @ALL_KERNELS_MUST_COMPUTE_RUNTIME_SHAPE@ force_cpu force_fp32_output in_dtype inplace is_test
     mkldnn_data_type onednn_data_type out_threshold place_type use_cudnn use_mkldnn use_onednn
     use_quantizer with_quant_attr x_data_format y_data_format
+    fuse_alpha fuse_beta fuse_brelu_threshold persistable stop_gradient
     Scale_in Scale_in_eltwise Scale_out Scale_weights Scale_x Scale_y scale_out scale_x scale_y
 """
 
@@ -16,8 +17,7 @@ _IN_SOME_OPS = {
     "assign_value": "bool_values fp32_values fp64_values int32_values int64_values",
     "batch_norm": "momentum use_global_stats",
     "conv2d conv2d_transpose depthwise_conv2d": """
-        exhaustive_search fuse_alpha fuse_beta fuse_brelu_threshold paddings use_addto
-        workspace_size_MB""",
+        exhaustive_search paddings use_addto workspace_size_MB""",
     "clip": "max min",
     "ctc_align": "padding_value",
     "dropout": "dropout_prob fix_seed seed",

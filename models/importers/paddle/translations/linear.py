@@ -94,6 +94,5 @@ def bilinear(op: PaddleOp) -> Tensor:
         raise InputError("X and Y must be matrices, and Weight a stack of them of known sizes")
     matrix = merge_axes(op, op.emit("transpose", weight, axes=[1, 0, 2]), 1, 3)
     halves = op.emit("reshape", op.emit("matmul", x, matrix), shape=[0, *weight.shape[::2]])
-    products = op.emit("multiply", halves, op.emit("unsqueeze", y, axes=[1]))
-    out = op.emit("reduce_sum", products, axes=[2])
+    out = op.emit("squeeze", op.emit("matmul", halves, op.emit("unsqueeze", y, axes=[2])), axes=[2])
     return op.emit("add", out, bias) if bias else out
