@@ -278,6 +278,23 @@ case(
 )
 
 
+def detector_head(self, image):
+    x = F.hardswish(self.norm(self.depthwise(image)))
+    x = x * F.hardsigmoid(F.adaptive_avg_pool2d(x, 1))
+    coarse = F.interpolate(F.max_pool2d(x, 2), scale_factor=2, mode="nearest")
+    return self.spread(x + coarse), self.last(image.transpose([0, 2, 3, 1]))
+
+
+case(
+    detector_head,
+    floats(2, 4, None),
+    depthwise=lambda: nn.Conv2D(2, 2, 3, (2, 1), "SAME", groups=2),
+    norm=lambda: nn.BatchNorm2D(2, use_global_stats=True),
+    spread=lambda: nn.Conv2DTranspose(2, 1, 2, 2),
+    last=lambda: nn.Conv2D(2, 1, 2, padding=[0, 1, 2, 0], dilation=(1, 2), data_format="NHWC"),
+)
+
+
 def sizes_as_data(self, x, length):
     batch, steps = paddle.shape(x)[0], paddle.shape(x)[1]
     return (
