@@ -19,7 +19,7 @@ from .cases import MAX_THRESHOLD, Case
 from .decompositions import DECOMPOSITIONS
 from .lowerings import LOWERINGS, name_of
 from .signature import Signature
-from .stand_ins import stand_ins
+from .stand_ins import FixedLength, stand_ins
 
 _COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge", "clamp", "sym_min", "sym_max", "truncate"}
 
@@ -63,13 +63,13 @@ def capture(signature: Signature, case: Case) -> Any:
 
 def _why_not_captured(error: Exception) -> str:
     text = str(error).strip()
-    if "specialized it to be a constant" in text:
-        return (
-            "cannot capture the module for every length: it turns one into a Python number, as "
-            "with int(), len() or a loop over time, or it needs one length. Keep lengths as "
-            "x.size(1), or give an input of fixed length as a plain array"
-        )
     where = source_line("".join(traceback.format_tb(error.__traceback__)))
+    if isinstance(error, FixedLength) or "specialized it to be a constant" in text:
+        place = f" at or just before {text} at {where}" * isinstance(error, FixedLength)
+        return (
+            f"cannot capture the module for every length: one becomes a constant{place}. "
+            "That comes of int(), len(), a loop over time, or an op that needs one length"
+        )
     if "data-dependent" in text:
         return (
             f"cannot capture the module: at {where}, Python needs a tensor's value, as in an `if`, "

@@ -77,6 +77,17 @@ def _unfold(x: Any, dim: int, size: int, step: int) -> Any:
     return torch.stack([aten.slice(x, dim, at, at + span, step) for at in range(size)], -1)
 
 
+def _bucketize(x: Any, boundaries: Any, *, out_int32: bool = False, right: bool = False) -> Any:
+    passed = x[..., None] >= boundaries if right else x[..., None] > boundaries
+    return passed.sum(-1, dtype=torch.int32 if out_int32 else torch.int64)
+
+
+def _round(x: Any) -> Any:
+    """A half goes to the even number."""
+    below = x.floor()
+    return below + ((x - below > 0.5) | ((x - below == 0.5) & (below % 2 == 1)))
+
+
 def _nan_to_num(x: Any, nan: Any = None, posinf: Any = None, neginf: Any = None) -> Any:
     largest = torch.finfo(x.dtype).max
     x = torch.where(x == torch.inf, largest if posinf is None else posinf, x)
@@ -91,6 +102,8 @@ DECOMPOSITIONS = {
     aten.linalg_vector_norm.default: _norm,
     aten.conv_transpose1d.default: _transposed_convolution,
     aten.unfold.default: _unfold,
+    aten.bucketize.Tensor: _bucketize,
+    aten.round.default: _round,
     aten.bilinear.default: _bilinear,
     aten.nan_to_num.default: _nan_to_num,
     aten.rsqrt.default: lambda x: 1 / x.sqrt(),

@@ -106,6 +106,7 @@ def _pool(largest: bool, rank: int, x: Any, kernel_size: Any, *args: Any, **opti
     if rank == 2 or not largest:
         pool = functional.max_pool2d if largest else getattr(functional, f"avg_pool{rank}d")
         return pool(x, sizes, *args, **options)
+    options.update(zip(("stride", "padding", "dilation", "ceil_mode"), args, strict=False))
     for name, idle in (("stride", 1), ("padding", 0), ("dilation", 1)):
         if given := options.get(name):
             options[name] = (idle, *given) if isinstance(given, tuple | list) else (idle, given)
@@ -145,6 +146,12 @@ def _embedding_bag(
     return total if mode == "sum" else total / kept.sum(1).clamp(min=1)
 
 
+def _take_along(x: Any, indices: Any, dim: int) -> Any:
+    sizes = list(x.shape)
+    sizes[dim] = -1
+    return x.gather(dim, indices.expand(sizes))
+
+
 def _tensor(make: Any, data: Any, *args: Any, **options: Any) -> Any:
     """A list of lengths keeps its symbols."""
     if isinstance(data, list | tuple) and any(isinstance(each, torch.SymInt) for each in data):
@@ -159,6 +166,9 @@ _STAND_INS: dict[Any, Callable[..., Any]] = {
     torch.Tensor.__getitem__: _getitem,
     torch.as_tensor: partial(_tensor, torch.as_tensor),
     torch.tensor: partial(_tensor, torch.as_tensor),
+    torch.take_along_dim: _take_along,
+    torch.Tensor.take_along_dim: _take_along,
+    torch.max_pool1d: partial(_pool, True, 1),
     functional.embedding_bag: _embedding_bag,
     **{
         getattr(functional, f"{prefix}{kind}_pool{rank}d"): partial(stand_in, kind == "max", rank)
@@ -169,31 +179,57 @@ _STAND_INS: dict[Any, Callable[..., Any]] = {
 }
 
 
+class FixedLength(Exception):
+    """A call made the length of an input a constant."""
+
+
+class _Length(torch.SymInt):
+    """`int()` must give a plain int, so it gives one that later calls exchange for the symbol."""
+
+    def __init__(self, symbol: Any, token: int) -> None:
+        super().__init__(symbol.node)
+        self.symbol, self.token = symbol, token
+
+    def __int__(self) -> int:
+        return self.token
+
+
 class _StandIns(torch.overrides.TorchFunctionMode):
     """It also marks each tensor that is made from the inputs' values."""
 
-    def __init__(self) -> None:
+    def __init__(self, inputs: Any) -> None:
         super().__init__()
-        self._symbols: list[Any] = []
+        _mark(inputs)
+        self._sizes = [n for each in inputs for n in each.shape if isinstance(n, torch.SymInt)]
+        self._lengths: list[_Length] = []
 
     def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is torch.Tensor.__int__ and not _reads_values(args[0]):
-            # `int(lengths.max())` must be a plain int, so it is one that stands for the symbol.
-            self._symbols.append(args[0].long().item())
-            return len(self._symbols) * _TOKEN
         args, kwargs = tree_map(self._symbol_for, (args, kwargs or {}))
+        reads_values = any(map(_reads_values, tree_leaves((args, kwargs))))
+        if func is torch.Tensor.__int__ and not reads_values:
+            return int(self._length(args[0].long().item()))
         result = _STAND_INS.get(func, func)(*args, **kwargs)
-        if any(map(_reads_values, tree_leaves((args, kwargs)))):
+        if any(size.node.expr.is_number for size in self._sizes):
+            raise FixedLength(getattr(func, "__name__", ""))
+        if reads_values:
             _mark(result)
+        elif func in (torch.Tensor.item, torch.Tensor.tolist):
+            return tree_map(self._length, result)
         return result
+
+    def _length(self, number: Any) -> Any:
+        if not isinstance(number, torch.SymInt):
+            return number
+        self._lengths.append(_Length(number, (len(self._lengths) + 1) * _TOKEN))
+        return self._lengths[-1]
 
     def _symbol_for(self, argument: Any) -> Any:
         if isinstance(argument, slice):
             return slice(*map(self._symbol_for, (argument.start, argument.stop, argument.step)))
         place = round(argument / _TOKEN) if type(argument) is int else 0
-        if not 0 < place <= len(self._symbols):
-            return argument
-        return self._symbols[place - 1] + (argument - place * _TOKEN)
+        if 0 < place <= len(self._lengths):
+            return self._lengths[place - 1].symbol + (argument - place * _TOKEN)
+        return argument.symbol if isinstance(argument, _Length) else argument
 
 
 def _reads_values(tensor: Any) -> bool:
@@ -219,7 +255,6 @@ def _trusting_masks(hint: str, forward: Any, *args: Any, **options: Any) -> Any:
 
 @contextmanager
 def stand_ins(module: Any, inputs: Any) -> Iterator[None]:
-    _mark(inputs)
     with ExitStack() as stack:
         for layer in module.modules():
             if type(layer).forward in (nn.LSTM.forward, nn.GRU.forward, nn.RNN.forward):
@@ -231,5 +266,5 @@ def stand_ins(module: Any, inputs: Any) -> Iterator[None]:
             else:
                 continue
             stack.callback(delattr, layer, "forward")
-        with _StandIns():
+        with _StandIns(inputs):
             yield

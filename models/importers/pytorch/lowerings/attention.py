@@ -105,6 +105,10 @@ class _Scores:
             self.products.append((_column(query, _QUERY), _column(key, _KEY), factor))
         elif x.op == "table" and factor.number is not None:
             self.tables.append([each.double() * factor.number for each in x.samples])
+        elif x.op == "subtract" and _is_one(x.operands[0]) and _hides(factor):
+            self._hide(x.operands[1], False, factor.number)
+        elif x.op == "multiply" and (scores := _beside_zeros_and_ones(x)):
+            self.add(scores, factor)
         elif x.op in ("add", "subtract"):
             self.add(x.operands[0], factor)
             sign = 1 if x.op == "add" else -1
@@ -192,6 +196,19 @@ class _Scores:
 
 def _hides(x: Any) -> bool:
     return isinstance(x, Value) and x.number is not None and x.number <= _HIDING
+
+
+def _is_one(x: Any) -> bool:
+    return isinstance(x, Value) and x.number == 1
+
+
+def _beside_zeros_and_ones(x: Pairs) -> Any:
+    """The scores in `scores * mask`. The check refuses the module unless it hides the zeros too."""
+    for mask, scores in (x.operands, x.operands[::-1]):
+        is_table = isinstance(mask, Pairs) and mask.op == "table" and isinstance(scores, Pairs)
+        if is_table and all(((each == 0) | (each == 1)).all() for each in mask.samples):
+            return scores
+    return None
 
 
 def _alternatives(x: Any, holds: bool) -> Iterator[tuple[Any, bool]]:

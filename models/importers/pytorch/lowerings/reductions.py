@@ -152,7 +152,12 @@ def _layer_norm(
     eps: float = 1e-5,
     *_: Any,
 ) -> Value:
-    x, width = value(x), math.prod(fixed(shape))
+    x, axes = value(x), range(-len(shape), 0)
+    if time_axes(x.shape[axes[0] :]):  # so it has no weights
+        centred = apply("subtract", x, reduce("mean", x, axes))
+        variance = reduce("mean", apply("multiply", centred, centred), axes)
+        return apply("divide", centred, apply("sqrt", arithmetic("add", x.dtype, variance, eps)))
+    width = math.prod(fixed(shape))
     count = math.prod(features(x.shape)) // width
     factors = [None if each is None else array_of(value(each)).ravel() for each in (weight, bias)]
     rows = with_rows(filled(x).tensor, *[count] * (count > 1), width)
