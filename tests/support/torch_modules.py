@@ -305,3 +305,50 @@ class DoubleMatcher(nn.Module):
         a_aligned, b_aligned = scores.softmax(2) @ b, scores.softmax(1).transpose(1, 2) @ a
         last = a.gather(1, (lengths - 1).view(-1, 1, 1).expand(-1, 1, a.size(2))).squeeze(1)
         return torch.cat([(a - a_aligned).max(dim=1).values, (b * b_aligned).mean(1), last], -1)
+
+
+@takes(words=PADDED_IDS, letters=Ragged(4))
+class LetterTagger(nn.Module):
+    """It counts its own lengths, and runs a GRU within each word."""
+
+    def __init__(self):
+        super().__init__()
+        self.embed, self.spell = nn.Embedding(VOCABULARY, 5), nn.GRU(1, 3, batch_first=True)
+        self.lstm = nn.LSTM(8, 6, batch_first=True, proj_size=4)
+
+    def forward(self, words, letters):
+        b, t, n = letters.shape
+        spelt = self.spell(letters.view(b * t, n, 1))[1].view(b, t, 3)
+        x = torch.cat([self.embed(words), spelt], 2)
+        packed = pack_padded_sequence(x, words.ne(0).sum(1), True, enforce_sorted=False)
+        return pad_packed_sequence(self.lstm(packed)[0], True)[0]
+
+
+@takes(x=Ragged(4, shortest=3), lengths=Length("x"))
+class Resampler(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.down = nn.Conv1d(4, 4, 3, 2, padding=1, padding_mode="reflect")
+        self.norm, self.up = nn.GroupNorm(2, 4), nn.ConvTranspose1d(4, 2, 4, 2, 1)
+
+    def forward(self, x, lengths):
+        x = x * length_mask(lengths, int(lengths.max().item()))[..., None]
+        x[:, 1:] = x[:, 1:] - x[:, :-1]
+        y = self.up(self.norm(self.down(x.mT))).mT
+        return y.cumsum(1), y.topk(2, dim=1).values, F.adaptive_avg_pool1d(x.mT, 3)
+
+
+@takes(ids=PADDED_IDS)
+class LocalAttention(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embed, self.distances = nn.Embedding(VOCABULARY, 8), nn.Embedding(5, 2)
+
+    def forward(self, ids):
+        x = self.embed(ids).unflatten(2, (2, 4)).transpose(1, 2)
+        places = torch.arange(ids.size(1))
+        distance = places[None] - places[:, None]
+        bias = self.distances(distance.clamp(-2, 2) + 2).permute(2, 0, 1)
+        hidden = (distance.abs() > 3) | (ids == 0)[:, None, None]
+        bias = torch.where(hidden, -math.inf, bias)
+        return F.scaled_dot_product_attention(x, x, x, bias).transpose(1, 2)

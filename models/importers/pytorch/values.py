@@ -185,10 +185,10 @@ def for_each_sequence(tensor: Any, peer: Any) -> Any:
     column = ops.sequence_length(peer) if peer.levels else peer
     if (width := math.prod(column.shape[1:])) > 1:
         column = ops.slice(with_rows(column, width), axes=[1], starts=[0], ends=[1])
-    zeros = ops.scale(column, scale=0.0) if peer.levels else ops.zeros_like(column, dtype="int64")
-    if tensor.dtype.kind == "f" and tensor.ndim == 2:
-        return ops.embedding(with_rows(zeros), tensor)
-    return ops.gather(tensor, with_rows(zeros))
+    if peer.levels and tensor.dtype.kind == "f":  # this way goes on a tape
+        zeros = ops.scale(ops.cast(column, dtype=tensor.dtype.name), scale=0.0)
+        return with_rows(zeros, *[1] * (tensor.ndim - 1)) + tensor
+    return ops.gather(tensor, with_rows(ops.zeros_like(column, dtype="int64")))
 
 
 def along(tensor: Any, time: Time) -> Any:
