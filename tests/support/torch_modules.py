@@ -196,7 +196,7 @@ class MeanEncoder(nn.Module):
         super().__init__()
         self.embed, self.positions = nn.Embedding(VOCABULARY, 16), Sinusoids(16)
         layer = nn.TransformerEncoderLayer(16, 4, 32, activation="gelu", batch_first=True)
-        self.encoder = nn.TransformerEncoder(layer, 2)
+        self.encoder = nn.TransformerEncoder(layer, 1)
 
     def forward(self, ids, lengths):
         mask = length_mask(lengths, ids.size(1))

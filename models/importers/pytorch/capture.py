@@ -19,7 +19,8 @@ from .cases import MAX_THRESHOLD, Case
 from .decompositions import DECOMPOSITIONS
 from .lowerings import LOWERINGS, name_of
 from .signature import Signature
-from .stand_ins import FixedLength, stand_ins
+from .stand_ins import stand_ins
+from .tracking import FixedLength
 
 _COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge", "clamp", "sym_min", "sym_max", "truncate"}
 
@@ -46,6 +47,7 @@ def capture(signature: Signature, case: Case) -> Any:
     table.update(DECOMPOSITIONS)
     try:
         with (
+            torch.no_grad(),
             warnings.catch_warnings(action="ignore"),
             contextlib.redirect_stderr(io.StringIO()),  # a failed export prints the graph so far
             # It only words suggestions, and fails on two ways of writing one strided length.

@@ -4,7 +4,7 @@ import itertools
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -27,6 +27,7 @@ class Case(NamedTuple):
     inputs: dict[str, Array]
     outputs: dict[str, Array]
     padding: int | None
+    had_nan: bool  # anywhere in the module, from an empty or a padded sequence
 
 
 class Cases:
@@ -128,7 +129,7 @@ class Cases:
             inputs[name] = rows if name in lengths else rows[0, ...]
         tensors = [torch.tensor(array)[None] for array in inputs.values()]
         try:
-            with _as_written():
+            with _as_written(), _NanWatch() as watch:
                 outputs = self._signature.call(self._signature.module, tensors)
         except LodserveError:
             raise
@@ -136,7 +137,8 @@ class Cases:
             self._error = self._error if min(lengths.values()) < 2 else error
             return None
         arrays = {name: each.detach().numpy() for name, each in outputs.items()}
-        return Case(lengths, inputs, arrays, padding)
+        is_edge = padding is not None or 0 in lengths.values()
+        return Case(lengths, inputs, arrays, padding, is_edge and watch.has_seen)
 
     def _draw(self, example: Array, count: int) -> Array:
         """Rows within the example's range: other ids might not be in their tables."""
@@ -145,11 +147,21 @@ class Cases:
             return self._random.random(shape) < 0.7
         if example.dtype.kind == "i":
             low, high = example.min(0), example.max(0)
+            low = np.minimum(low, 0) if count > 1 and (low == high).all() else low
             return self._random.integers(low, high, shape, example.dtype, endpoint=True)
         if example.min() == example.max():
             example = example + self._random.random(example.shape).astype(example.dtype)
         rows = self._random.choice(example.ravel(), shape) * self._random.uniform(0.5, 1, shape)
         return rows.astype(example.dtype)
+
+
+class _NanWatch(torch.overrides.TorchFunctionMode):
+    has_seen = False
+
+    def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        tensors = (each for each in args if torch.is_tensor(each))
+        self.has_seen |= any(bool(each.isnan().any()) for each in tensors if not each.requires_grad)
+        return func(*args, **(kwargs or {}))
 
 
 @contextmanager

@@ -29,7 +29,13 @@ def check(model: Model, cases: Sequence[Case]) -> None:
             raise _refusal(batch[0], batch, "the module returns other outputs")
         for name, result in results.items():
             for case, given in zip(batch, result, strict=True):
-                if fault := _difference(np.asarray(given), case.outputs[name], bool(result.levels)):
+                expected = case.outputs[name]
+                # An argmax of NaN is no answer, and nor is the empty `x[:, -1:]` of an empty `x`.
+                if (case.had_nan and expected.dtype.kind != "f") or (
+                    0 in case.lengths.values() and not expected.size and not result.levels
+                ):
+                    continue
+                if fault := _difference(np.asarray(given), expected, bool(result.levels)):
                     raise _refusal(case, batch, f"{name} {fault}")
 
 

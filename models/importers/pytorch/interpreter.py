@@ -147,7 +147,10 @@ class Interpreter:
             return (args[0].lower() if isinstance(args[0], OfLengths) else args[0])[args[1]]
         if (name := name_of(node.target)) not in LOWERINGS:
             raise Unsupported("there is no ragged form of this op")
-        return LOWERINGS[name](self._result(node.meta["val"]), *args, **kwargs)
+        try:
+            return LOWERINGS[name](self._result(node.meta["val"]), *args, **kwargs)
+        except TypeError as error:  # an op has many overloads
+            raise Unsupported(f"this form of the op is not supported: {error}") from error
 
     def _keep(self, node: Any, lowered: Any) -> None:
         self._known[node] = lowered
@@ -190,7 +193,8 @@ class Interpreter:
         if node in self._known and not isinstance(known, OfLengths) and not _reads_values(known):
             return known
         if isinstance(example, torch.SymInt) and example.node.expr.free_symbols <= {*self._symbols}:
-            return self._sizes(example.node.expr)[case]
+            size = self._sizes(example.node.expr)[case]
+            return max(size, 0) if example.node.expr in self._axes else size
         if not isinstance(known, OfLengths):
             return torch.empty(concrete(self._result(example).shape, case), dtype=example.dtype)
         read = functools.partial(self._compute, case=case, computed=computed)

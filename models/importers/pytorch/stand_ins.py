@@ -9,10 +9,10 @@ import torch
 from torch import nn
 from torch.nn import functional
 from torch.nn.utils.rnn import PackedSequence
-from torch.utils._pytree import tree_leaves, tree_map
+
+from .tracking import Tracking, reads_values
 
 _LIBRARY = torch.library.Library("lodserve", "DEF")
-_TOKEN = 2**40  # far from any size, and from the largest int64
 
 
 def _opaque(schema: str) -> Callable[[Callable[..., Any]], Any]:
@@ -70,7 +70,7 @@ def _pack_padded(x: Any, lengths: Any, batch_first: bool) -> tuple[Any, Any]:
     """Packed, one sequence is its rows, and each step has a batch of 1."""
     if x.shape[not batch_first] != 1:
         raise ValueError("only whole sequences can be packed, not the parts of one")
-    rows = _pack(x.select(int(not batch_first), 0), lengths, _reads_values(lengths))
+    rows = _pack(x.select(int(not batch_first), 0), lengths, reads_values(lengths))
     torch._check(rows.shape[0] <= x.shape[batch_first])
     return rows, torch.ones(rows.shape[0], dtype=torch.int64)
 
@@ -179,68 +179,6 @@ _STAND_INS: dict[Any, Callable[..., Any]] = {
 }
 
 
-class FixedLength(Exception):
-    """A call made the length of an input a constant."""
-
-
-class _Length(torch.SymInt):
-    """`int()` must give a plain int, so it gives one that later calls exchange for the symbol."""
-
-    def __init__(self, symbol: Any, token: int) -> None:
-        super().__init__(symbol.node)
-        self.symbol, self.token = symbol, token
-
-    def __int__(self) -> int:
-        return self.token
-
-
-class _StandIns(torch.overrides.TorchFunctionMode):
-    """It also marks each tensor that is made from the inputs' values."""
-
-    def __init__(self, inputs: Any) -> None:
-        super().__init__()
-        _mark(inputs)
-        self._sizes = [n for each in inputs for n in each.shape if isinstance(n, torch.SymInt)]
-        self._lengths: list[_Length] = []
-
-    def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
-        args, kwargs = tree_map(self._symbol_for, (args, kwargs or {}))
-        reads_values = any(map(_reads_values, tree_leaves((args, kwargs))))
-        if func is torch.Tensor.__int__ and not reads_values:
-            return int(self._length(args[0].long().item()))
-        result = _STAND_INS.get(func, func)(*args, **kwargs)
-        if any(size.node.expr.is_number for size in self._sizes):
-            raise FixedLength(getattr(func, "__name__", ""))
-        if reads_values:
-            _mark(result)
-        elif func in (torch.Tensor.item, torch.Tensor.tolist):
-            return tree_map(self._length, result)
-        return result
-
-    def _length(self, number: Any) -> Any:
-        if not isinstance(number, torch.SymInt):
-            return number
-        self._lengths.append(_Length(number, (len(self._lengths) + 1) * _TOKEN))
-        return self._lengths[-1]
-
-    def _symbol_for(self, argument: Any) -> Any:
-        if isinstance(argument, slice):
-            return slice(*map(self._symbol_for, (argument.start, argument.stop, argument.step)))
-        place = round(argument / _TOKEN) if type(argument) is int else 0
-        if 0 < place <= len(self._lengths):
-            return self._lengths[place - 1].symbol + (argument - place * _TOKEN)
-        return argument.symbol if isinstance(argument, _Length) else argument
-
-
-def _reads_values(tensor: Any) -> bool:
-    return torch.is_tensor(tensor) and "reads_values" in vars(tensor)
-
-
-def _mark(tensors: Any) -> None:
-    for tensor in filter(torch.is_tensor, tree_leaves(tensors)):
-        tensor.reads_values = True
-
-
 def _unpacking(layer: Any, forward: Any, input: Any, hx: Any = None) -> Any:
     if not isinstance(input, PackedSequence):
         return forward(input, hx)
@@ -266,5 +204,5 @@ def stand_ins(module: Any, inputs: Any) -> Iterator[None]:
             else:
                 continue
             stack.callback(delattr, layer, "forward")
-        with _StandIns(inputs):
+        with Tracking(inputs, _STAND_INS):
             yield

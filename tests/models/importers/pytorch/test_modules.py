@@ -87,6 +87,16 @@ def test_masks_of_lengths_padding_and_batch_norm_leave_no_nodes():
     assert ops_of("StridedSpeech")[:3] == ["sequence_conv", "relu", "max_pool1d"]
 
 
+@pytest.mark.parametrize("name", ["KimCNN", "MeanEncoder", "StridedSpeech", "InterestNetwork"])
+def test_a_usual_module_is_one_tape(name):
+    assert [group.obstacle for group in converted(name).executor().groups] == [None]
+
+
+def test_requests_with_a_class_token_can_share_a_batch():
+    batch = batch_for("ClassTokenEncoder", 2, seed=3)
+    assert converted("ClassTokenEncoder").estimate(batch).is_batchable
+
+
 def test_a_sequence_shorter_than_every_kernel_pools_to_zeros():
     result = converted("KimCNN").run({"ids": LoDTensor.from_sequences([[1, 2]])})["output"]
     np.testing.assert_allclose(result[0], build("KimCNN").out.bias.detach())

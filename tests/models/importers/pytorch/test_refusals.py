@@ -78,6 +78,18 @@ def test_a_branch_or_a_loop_is_refused(forward, message):
         convert(forward)
 
 
+def test_python_may_read_a_declared_length():
+    def forward(self, x, n):
+        assert n.min() > 0
+        return torch.stack(
+            [x[i, :length].mean(0) + x[i, int(length) - 1] for i, length in enumerate(n)]
+        )
+
+    assert convert(forward, lengths={"n": "x"}).run({"x": ROWS})["output"].data.tolist() == [
+        [-4, 7]
+    ]
+
+
 def test_a_mask_that_hides_only_far_steps_is_kept():
     model = convert(lambda _, x: (x * (torch.arange(x.size(1)) < 900)[:, None]).sum(1))
     result = model.run({"x": LoDTensor.from_sequences([np.ones((1000, 2), "float32")])})
