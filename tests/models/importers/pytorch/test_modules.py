@@ -103,7 +103,7 @@ def test_a_sequence_shorter_than_every_kernel_pools_to_zeros():
 
 
 def test_a_sequence_past_the_positions_is_refused():
-    with pytest.raises(lodserve.InputError, match="inputs.ids: .*from 0 to 499"):
+    with pytest.raises(lodserve.InputError, match=r"inputs.ids: .*from 0 to 499"):
         converted("MeanEncoder").run({"ids": LoDTensor.from_sequences([[1] * 501])})
 
 
