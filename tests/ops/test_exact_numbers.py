@@ -143,3 +143,12 @@ def test_idle_arithmetic_gives_a_new_array():
     x = np.ones(3, "float32")
     assert not np.shares_memory(ops.scale(x).data, x)
     assert not np.shares_memory(ops.cast(x, dtype="float32").data, x)
+
+
+@pytest.mark.parametrize("width", [1, 3])
+@pytest.mark.parametrize("reduce", [ops.reduce_sum, ops.reduce_mean])
+def test_a_sum_keeps_small_terms_beside_large_ones_that_cancel(reduce, width):
+    x = np.repeat(np.float32([1e8, *[1] * 40, -1e8])[None, :, None], width, 2)
+    want = 40 if reduce is ops.reduce_sum else 40 / 42
+    for _ in range(3):  # the third call is from a tape
+        assert reduce(x, axes=[1], backend="cpu").data == pytest.approx(np.full((1, width), want))

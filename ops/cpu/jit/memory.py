@@ -77,6 +77,11 @@ def as_float32s(code: Emitter, pointer: Operand) -> Any:
     return code.builder.bitcast(pointer.value, ir.FloatType().as_pointer())
 
 
+@instruction(lambda pointer: Pointer(types.float64))
+def as_float64s(code: Emitter, pointer: Operand) -> Any:
+    return code.builder.bitcast(pointer.value, ir.DoubleType().as_pointer())
+
+
 @instruction(lambda _, like: like)
 def as_pointer_like(code: Emitter, pointer: Operand, like: Operand) -> Any:
     return code.builder.bitcast(pointer.value, like.value.type)

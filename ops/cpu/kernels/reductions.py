@@ -1,23 +1,38 @@
-"""Reductions over neighbouring axes, as segments of equal length."""
+"""Reductions over neighbouring axes, which make `x [count, length, width]`."""
 
 import math
 
 from ...arrays import Array
-from ...dtypes import FLOATS, INT32, INT64
+from ...dtypes import FLOATS
 from ...limits import WORK_PER_NUMBER
-from ...primitives import Reduction
+from ...primitives import Reduction, Windows
 from ...sizes import Shape
-from ..jit.kernel import integer_kernel
-from ..jit.machine import REGISTER_BYTES
-from ..jit.parameters import Int64s, Part
+from ..jit.kernel import kernel
+from ..jit.memory import as_float64s
+from ..jit.parameters import Numbers, Part
 from ..launcher import Launcher
-from .segments import CODES, WIDE_REGISTERS, segment_reduce
+
+_PARTIAL_SUMS = 16  # of a single column, so that its additions overlap
 
 
-@integer_kernel
-def multiples(step: int, out: Int64s, part: Part) -> None:
-    for at in range(part.start, part.stop):
-        out[at] = at * step
+@kernel
+def sum_lines(
+    x: Numbers, length: int, width: int, divisor: int, out: Numbers, scratch: Numbers, part: Part
+) -> None:
+    """In float64, since float32 drifts, and loses small terms beside large ones that cancel."""
+    totals, size = as_float64s(scratch), length * width
+    step = width if width > 1 else min(length, _PARTIAL_SUMS)
+    for line in range(part.start, part.stop):
+        first = x + line * size
+        for column in range(step):
+            totals[column] = first[column]
+        for at in range(step, size, step):
+            for column in range(min(step, size - at)):
+                totals[column] += first[at + column]
+        for column in range(width, step):
+            totals[0] += totals[column]
+        for column in range(width):
+            out[line * width + column] = totals[column] / divisor
 
 
 class ReductionLauncher(Launcher):
@@ -29,14 +44,16 @@ class ReductionLauncher(Launcher):
             math.prod, (x.shape[:start], x.shape[start:stop], x.shape[stop:])
         )
         shape = (*x.shape[:start], *[1] * len(axes), *x.shape[stop:])
-        offsets, out = self.allocate((count + 1,), INT64), self.allocate(shape, x.dtype)
-        self.launch(multiples, INT32, count + 1, work=count, args=(length, offsets))
+        if how == "max":
+            lines = x.reshape(count, length, width)
+            return self.window_reduce(lines, Windows(length, 1), how).reshape(shape)
+        out = self.allocate(shape, x.dtype)
         self.launch(
-            segment_reduce,
+            sum_lines,
             x.dtype,
             count,
             work=WORK_PER_NUMBER * x.size,
-            args=(x, width, None, -1, offsets, CODES[how], 0.0, out),
-            scratch=2 * width + WIDE_REGISTERS * REGISTER_BYTES,
+            args=(x, length, width, length if how == "average" else 1, out),
+            scratch=2 * (width + _PARTIAL_SUMS),
         )
         return out
