@@ -78,15 +78,16 @@ def sequence_attention(
         missing = onnx.vector(0, 0, 0, height - (bottom - top), 0, 0)
         return [], [onnx.Pad(onnx.Transpose(out, perm=[1, 0, 2]), missing)]
 
-    def attend_all() -> Value:
-        (padded,) = onnx.loop(blocks.total, attend, [])
-        places = level.count_from(0)
-        rows = level.spread(blocks.starts * height) + places
-        rows = onnx.Where(places < level.spread(attending), rows, -1)
-        return gather_rows(padded.reshape(onnx.vector(blocks.total * height, value.size(1))), rows)
-
-    shape = onnx.vector(query.size(0), value.size(1))
-    return onnx.branch(blocks.total > 0, attend_all, lambda: onnx.full(shape, 0, value.dtype))
+    # A loop must make one pass, and older runtimes crash on one over nothing.
+    shape = onnx.vector(blocks.total * height, value.size(1))
+    padded = onnx.branch(
+        blocks.total > 0,
+        lambda: onnx.loop(blocks.total, attend, [])[0].reshape(shape),
+        lambda: onnx.full(shape, 0, value.dtype),
+    )
+    places = level.count_from(0)
+    rows = level.spread(blocks.starts * height) + places
+    return gather_rows(padded, onnx.Where(places < level.spread(attending), rows, -1))
 
 
 def _by_head(x: Value, heads: int) -> Value:

@@ -23,10 +23,10 @@ RUN_FAILURES = Fail, InvalidArgument, RuntimeException
 class OnnxModel:
     """An ONNX message or file, used by the naming of its inputs and outputs alone."""
 
-    def __init__(self, model, threads=1, options=None):
+    def __init__(self, model, threads=1, options=None, warns=False):
         options = options or onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
-        options.log_severity_level = 4  # a failure is raised as well
+        options.log_severity_level = 2 if warns else 4  # a failure is raised as well
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         source = (
             model.SerializeToString() if isinstance(model, onnx.ModelProto) else os.fspath(model)

@@ -26,8 +26,9 @@ def test_gives_them_after_saving(folder, tmp_path):
 
 
 @pytest.mark.parametrize("mode", ["functions", "inline"])
-def test_its_export_agrees_in_onnx_runtime(folder, mode):
+def test_its_export_agrees_in_onnx_runtime(folder, mode, capfd):
     model = lodserve.load(folder, "numpy")
-    exported = OnnxModel(checked_export(model.graph, mode))
+    exported = OnnxModel(checked_export(model.graph, mode), warns=True)
+    assert not capfd.readouterr().err
     for batch in job_for(model, recorded(folder / "cases.json")).batches():
         assert_outputs(exported.run(batch), model.run(batch), MODEL_TOLERANCES)
