@@ -378,6 +378,16 @@ def shapes(self, x, length):
 case(shapes, floats(None, 4), positive)
 
 
+def masks_and_borders(self, x, length):
+    mask = F.sequence_mask(length, x.shape[1], "bool").unsqueeze(2)
+    causal = self.conv(F.pad(x.transpose([0, 2, 1]), [2, 0], data_format="NCL"))
+    framed = F.pad(x.unsqueeze(1), [0, 1, 2, 3], value=0.5, data_format="NHWC")
+    return x.masked_fill(~mask, -1e9), causal, framed, x.var(1)
+
+
+case(masks_and_borders, floats(None, 4), lengths, conv=lambda: nn.Conv1D(4, 2, 3))
+
+
 def pools(self, x):
     results = [F.max_pool1d(x, 2), F.avg_pool1d(x, 3, 2, 1), F.adaptive_avg_pool1d(x, 3)]
     return [*results, *F.max_pool1d(x, 2, return_mask=True), F.adaptive_avg_pool2d(x[:, None], 1)]

@@ -66,6 +66,7 @@ _spell("equal not_equal less_than less_equal greater_than greater_equal", "X Y")
 _spell("logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor", "X Y")
 _spell("logical_not bitwise_not", "X")
 _spell("where", "Condition X Y")
+_spell("masked_fill", "X Mask Value")
 
 _spell("embedding:lookup_table_v2", "Ids W", sparse="is_sparse")
 _spell("matmul:matmul_v2 bmm dot", "X Y", transpose_x="trans_x", transpose_y="trans_y")
@@ -97,7 +98,8 @@ _spell(
     data_format="data_layout",
 )
 
-_spell("shape", "Input")
+_spell("shape numel:size", "Input")
+_spell("pad3d", "X Paddings", pad_value="value")
 _spell("shape64:shape", "Input", {"is_64": True})
 _spell("reshape:reshape2", "X ShapeTensor")
 _spell("transpose:transpose2", "X", perm="axis")

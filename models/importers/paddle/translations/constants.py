@@ -8,6 +8,7 @@ from .....ops.checks import resolve_axis
 from .....ops.errors import InputError, quote
 from .....ops.sizes import is_free
 from .....ops.tensor import Constant, Tensor
+from ..draft import Unsupported
 from ..paddle_op import PaddleOp, translates
 
 
@@ -76,6 +77,29 @@ def fill_like_batch(op: PaddleOp) -> Tensor:
         x = op.emit("sequence_first_step", x)
     shape[target] = x.shape[source]
     return _filled(op, shape, _fill_value(op, dtype), dtype)
+
+
+@translates("pad3d", lod_from=())
+def pad(op: PaddleOp) -> Tensor:
+    """`F.pad` saves as this for any rank. The `paddings` come in pairs, from the width outwards."""
+    x, paddings, value = (
+        op.dense(op.input()),
+        op.attrs("paddings", int, "Paddings"),
+        op.attr("value", 0.0),
+    )
+    if (mode := op.attr("mode", "constant")) != "constant":
+        raise Unsupported(f"mode={quote(mode)}")
+    if x.ndim != 5 or len(paddings) != 6 or min(paddings) < 0:
+        raise InputError(f"cannot pad rank {x.ndim} by {quote(paddings)}")
+    width = 3 if op.attr("data_format", "NCDHW") == "NDHWC" else 4
+    for place, count in enumerate(paddings):
+        axis = width - place // 2
+        if count:
+            border = _filled(
+                op, [*x.shape[:axis], count, *x.shape[axis + 1 :]], value, x.dtype.name
+            )
+            x = op.emit("concat", [x, border] if place % 2 else [border, x], axis=axis)
+    return x
 
 
 @translates("range", lod_from=())

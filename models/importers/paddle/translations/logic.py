@@ -26,6 +26,12 @@ def where(op: PaddleOp) -> Tensor:
     )
 
 
+@translates("masked_fill")
+def masked_fill(op: PaddleOp) -> Tensor:
+    x = op.input()
+    return op.emit("where", op.input("Mask"), op.cast(op.input("Value"), x.dtype.name), x)
+
+
 @translates("tril_triu")
 def triangle(op: PaddleOp) -> Tensor:
     if (x := op.input()).ndim < 2:

@@ -69,6 +69,14 @@ def shape_of(op: PaddleOp) -> Tensor:
     )
 
 
+@translates("size", lod_from=())
+def size_of(op: PaddleOp) -> Tensor:
+    count = op.filled([], 1, "int64")
+    for size in op.input("Input").shape:
+        count = op.emit("multiply", count, op.draft.sizes.number(size))
+    return op.as_declared(count)
+
+
 @translates("transpose", "transpose2")
 def transpose(op: PaddleOp) -> Tensor:
     return op.emit("transpose", op.input(), axes=op.attrs("axis", int))
