@@ -37,15 +37,17 @@ class Cases:
         self._signature = signature
         self._random = np.random.default_rng(0)
         self._error: Exception | None = None
-        self._given = {
-            name: signature.examples[name].levels[0].longest for name in signature.ragged
-        }
-        self._groups = self._equally_long()
-        longest = max(self._given.values())
-        self._moderate = 2 * longest + 60
-        scaled = (*range(longest, longest + 4), *range(self._moderate - 3, self._moderate))
+        examples = {name: signature.examples[name].levels[0].longest for name in signature.ragged}
         self.accepted: list[Case] = []
-        self._add(sorted({*_SHORT, *scaled, _LONG}))
+        for more in (0, _LONG, 10 * _LONG):  # the example may be too short for the module
+            self._given = {name: length + more for name, length in examples.items()}
+            self._groups = self._equally_long()
+            longest = max(self._given.values())
+            self._moderate = 2 * longest + 60
+            scaled = (*range(longest, longest + 4), *range(self._moderate - 3, self._moderate))
+            self._add(sorted({*_SHORT, *scaled, _LONG}))
+            if len(self.accepted) > 2:
+                break
         if not any(min(case.lengths.values()) for case in self.accepted):
             raise ModelError(
                 "the module itself fails on one sequence like the example, at every length tried; "
@@ -147,8 +149,12 @@ class Cases:
             return self._random.random(shape) < 0.7
         if example.dtype.kind == "i":
             low, high = example.min(0), example.max(0)
-            low = np.minimum(low, 0) if count > 1 and (low == high).all() else low
-            return self._random.integers(low, high, shape, example.dtype, endpoint=True)
+            if count < 2:
+                return self._random.integers(low, high, shape, example.dtype, endpoint=True)
+            low = np.minimum(low, 0) if (low == high).all() else low
+            ids = self._random.integers(low, high, shape, example.dtype, endpoint=True)
+            ids[count // 2] = high  # so that an id past its table fails every time, not by chance
+            return ids
         if example.min() == example.max():
             example = example + self._random.random(example.shape).astype(example.dtype)
         rows = self._random.choice(example.ravel(), shape) * self._random.uniform(0.5, 1, shape)

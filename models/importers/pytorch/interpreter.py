@@ -122,6 +122,8 @@ class Interpreter:
         given = [self._known[each] for each in node.all_input_nodes]
         if name == "pack":
             self._bind(example.shape[0], self._packed_lengths(*given[:2]))
+        elif name in ("index", "slice") and not any(map(_reads_values, given[1:])):
+            self._bind_picked(node)
         is_random = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
         if is_random or str(node.target).startswith("lodserve.") or any(map(_reads_values, given)):
             self._keep(node, self._lower(node))
@@ -132,6 +134,12 @@ class Interpreter:
         else:
             args, kwargs = map_arg((node.args, node.kwargs), self._known.__getitem__)
             self._known[node] = node.target(*args, **kwargs)
+
+    def _bind_picked(self, node: Any) -> None:
+        """Capture cannot tell how much a mask or a bound picks, even one made of lengths alone."""
+        for axis, size in enumerate(node.meta["val"].shape):
+            if isinstance(size, torch.SymInt) and size.node.expr.free_symbols - {*self._symbols}:
+                self._bind(size, [self._run(node, case, {}).shape[axis] for case in self._cases])
 
     def _packed_lengths(self, x: Any, lengths: Any) -> list[int]:
         """Lengths that are read from values are made up, so that no other size equals them."""
@@ -197,14 +205,17 @@ class Interpreter:
             return max(size, 0) if example.node.expr in self._axes else size
         if not isinstance(known, OfLengths):
             return torch.empty(concrete(self._result(example).shape, case), dtype=example.dtype)
+        computed[node] = self._run(node, case, computed)
+        return computed[node]
+
+    def _run(self, node: Any, case: int, computed: dict[Any, Any]) -> Any:
         read = functools.partial(self._compute, case=case, computed=computed)
         args, kwargs = map_arg((node.args, node.kwargs), read)
         try:
-            computed[node] = node.target(*args, **kwargs)
+            return node.target(*args, **kwargs)
         except (RuntimeError, IndexError, ArithmeticError) as error:
             problem = f"it fails at a length that the module takes, so that has a branch: {error}"
             raise Unsupported(problem) from None
-        return computed[node]
 
     def _result(self, example: Any) -> Result:
         """Of a node's first result."""

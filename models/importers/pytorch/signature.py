@@ -30,6 +30,8 @@ class Signature:
     ) -> None:
         if not isinstance(module, torch.nn.Module):
             raise InputError(f"expected a torch.nn.Module, got {quote(module)}", "module")
+        if isinstance(module, torch.jit.ScriptModule):
+            raise InputError("give the module as it was before TorchScript compiled it", "module")
         for field, given in (("inputs", inputs), ("lengths", lengths), ("masks", masks)):
             if not isinstance(given, Mapping):
                 problem = f"expected a dict by the names of forward's arguments, got {quote(given)}"

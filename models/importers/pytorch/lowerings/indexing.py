@@ -143,9 +143,12 @@ def _index(out: Result, x: Any, indices: Sequence[Any]) -> Value:
     """The batch's axis may be indexed too, but has only the one place."""
     x = value(x)
     given = [axis for axis, index in enumerate(indices) if index is not None]
+    lowered = [value(indices[axis]) for axis in given]
+    if all(each.dtype == BOOL and each.number for each in lowered):
+        return reshape(x, out.shape)
     real = [axis for axis in given if x.shape[axis] != 1] or given[:1]
-    if value(indices[real[0]]).dtype == BOOL:
-        raise Unsupported("it indexes by a mask, so the size of its result depends on values")
+    if any(each.dtype == BOOL for each in lowered):
+        raise Unsupported("it indexes by a mask that is not true throughout")
     axis, index = real[0], indices[real[0]]
     for other in real[1:]:  # each is merged into the first, with its index
         pair = x.shape[axis], x.shape[other - real.index(other) + 1]

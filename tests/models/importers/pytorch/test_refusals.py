@@ -90,6 +90,11 @@ def test_python_may_read_a_declared_length():
     ]
 
 
+def test_a_declared_mask_may_index():
+    model = convert(lambda _, x, m: x[m].sum(0, keepdim=True), masks={"m": "x"})
+    assert model.run({"x": ROWS})["output"].data.tolist() == [[-2, 6]]
+
+
 def test_a_mask_that_hides_only_far_steps_is_kept():
     model = convert(lambda _, x: (x * (torch.arange(x.size(1)) < 900)[:, None]).sum(1))
     result = model.run({"x": LoDTensor.from_sequences([np.ones((1000, 2), "float32")])})
