@@ -17,6 +17,7 @@ INTEGERS = [0, 1, -1, 2**24 + 1, 2**31 - 1, -(2**31), 2**32 + 5, 2**53, 2**53 + 
 
 # Their terms have both signs and are rounded before they cancel, so a small result has few digits.
 CANCELLING = {
+    "log_softmax",  # the greatest result is the logarithm of a sum that has rounded to about 1
     *("fc", "matmul", "sequence_conv", "row_conv", "conv2d", "cos_sim", "layer_norm", "gelu"),
     *("lstm_unit", "gru_unit", "dynamic_lstm", "dynamic_gru"),
 }

@@ -197,6 +197,8 @@ def is_within_the_evaluators_limits(graph, numbers):
     name = graph.nodes[0].op.name
     if name in ("cos_sim", "sequence_expand_grad", "sequence_pool", "sequence_pool_grad"):
         return all(len(tensor.data) for tensor in numbers)
+    if name == "log_softmax":
+        return all(np.isfinite(tensor.data).all() for tensor in numbers)
     return name != "max_pool1d"
 
 

@@ -110,8 +110,8 @@ def test_bad_device_tensors_are_refused(cupy):
     data = cupy.asarray(ROWS)
     with pytest.raises(InputError, match="on a GPU"):
         pooled(data, backend="numpy")
-    with pytest.raises(InputError, match="expected floats"):
-        LoDTensor(data > 0)
+    with pytest.raises(InputError, match="got booleans"):
+        LoDTensor(data > 0, dtype="float32")
     with pytest.raises(InputError, match=r"0\.5 is no integer"):
         LoDTensor(data / 2, dtype="int64")
     with pytest.raises(InputError, match="holds 7"):
