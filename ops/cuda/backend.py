@@ -1,4 +1,4 @@
-"""The primitives of `reference.Backend` on a GPU."""
+"""The primitives on a GPU."""
 
 import math
 from collections.abc import Sequence

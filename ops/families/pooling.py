@@ -14,7 +14,7 @@ from ..example import Example, ragged
 from ..inputs import Floats, FloatsByDefault, Items
 from ..pairing import expect_levels
 from ..plan import Plan
-from ..reference import end_rows
+from ..reference.rows import end_rows
 from ..sizes import show
 from ..tensor import LoDTensor, Tensor
 

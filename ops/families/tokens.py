@@ -16,7 +16,7 @@ from ..inputs import Floats, Integers
 from ..lod import Level
 from ..pairing import expect_levels
 from ..plan import Plan
-from ..reference import neighbours
+from ..reference.rows import neighbours
 from ..sizes import FREE
 from ..tensor import Constant, LoDTensor, Tensor
 

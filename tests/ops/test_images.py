@@ -86,7 +86,7 @@ def test_memory_does_not_follow_the_padding(filters, backend):
 
 
 def test_numpy_gathers_a_few_windows_of_a_few_images_at_a_time(monkeypatch):
-    monkeypatch.setattr("lodserve.ops.reference._GATHERED_AT_ONCE", 1)
+    monkeypatch.setattr("lodserve.ops.reference.windows._GATHERED_AT_ONCE", 1)
     arrays, paddings = (normal(7, 2, 2, 3), normal(3, 2, 4, 4), normal(3)), [2, 2, 2, 2]
     got = ops.conv2d(*arrays, paddings=paddings, backend="numpy")
     np.testing.assert_allclose(got, in_torch(*arrays, paddings=paddings), 1e-5, 1e-5)
