@@ -40,7 +40,7 @@ def recurrence(d, x, gates, bias_blocks):
 
 # What an op needs beyond tensors picked from the graph and flags picked at random, given its `x`.
 EXTRAS = {
-    "sequence_conv": lambda d, x: dict(weight=matrix(d, 3 * x.shape[-1], 2)),
+    "sequence_conv": lambda d, x: dict(weight=matrix(d, 3 * x.shape[-1], 2), stride=d.one_of(1, 2)),
     "row_conv": lambda d, x: dict(weight=matrix(d, 2, x.shape[-1])),
     "conv2d": lambda d, x: dict(weight=matrix(d, 2, x.shape[1], 2, 2), paddings="same"),
     "im2sequence": lambda d, x: dict(kernel_size=[1, 2]),
@@ -61,6 +61,8 @@ EXTRAS = {
     "cast zeros_like": lambda d, x: dict(dtype=d.one_of("float32", "float32", "int64")),
     "sequence_expand sequence_expand_grad": lambda d, x: dict(ref_level=d.one_of(-1, 0)),
     "sequence_pad": lambda d, x: dict(pad_value=[7], maxlen=d.one_of(None, 2, 3)),
+    "sequence_pad_like": lambda d, x: dict(pad_value=[7], like_axis=d.upto(1)),
+    "reshape_like": lambda d, x: dict(shape=[1, -1], axes=[0], like_axes=[d.upto(1)]),
     "sequence_mask": lambda d, x: dict(maxlen=d.one_of(None, 2), dtype="float32"),
     "sequence_reshape": lambda d, x: dict(new_dim=d.one_of(1, 2)),
     "sequence_enumerate": lambda d, x: dict(win_size=2),
