@@ -11,7 +11,7 @@ from ..ops.batches import outermost_count
 from ..ops.errors import InputError, ModelError
 from ..ops.lazy import lazy
 from ..ops.limits import Budget
-from ..ops.sizes import all_known, is_free
+from ..ops.sizes import Shape, all_known, is_free
 from ..ops.tensor import Constant, LoDTensor, Tensor
 from .graph import Graph, Node, needed_nodes
 from .joining import joins_whatever_the_counts
@@ -25,9 +25,10 @@ class RunEstimate:
     Attributes:
         inputs: The request's tensors, checked and in the declared dtypes.
         outputs: Each output's dtype, shape and LoD, as far as they do not depend on values.
-        is_batchable: Whether the request may share a batch with others whose rows have the same
-            shapes. If so each output's first size, or its outermost sequence count, is known.
+        is_batchable: Whether the request may share a batch with others of the same `row_shapes`.
+            If so each output's first size, or its outermost sequence count, is known.
         is_complete: Whether no size depends on values, so that a run needs no limits of its own.
+        row_shapes: Those of the inputs and the steps' results, where the graph leaves them free.
     """
 
     inputs: dict[str, LoDTensor]
@@ -36,6 +37,7 @@ class RunEstimate:
     peak_bytes: int
     is_batchable: bool
     is_complete: bool
+    row_shapes: tuple[Shape, ...]
 
 
 class Group(NamedTuple):
@@ -82,6 +84,8 @@ class Executor:
         self._constant_outputs = {name: weights[name] for name in outputs if name in weights}
         self._inputs_passed_on = [name for name in outputs if name in graph.inputs]
         self._all_steps = Steps(self._steps, weights, outputs)
+        made = [*graph.inputs, *(name for step in self._steps for _, name in step.results)]
+        self._with_free_rows = [name for name in made if not all_known(values[name].shape[1:])]
         self._outputs_vary = varying.issuperset(outputs)
 
     def prepare(self) -> None:
@@ -126,8 +130,9 @@ class Executor:
         is_batchable = batches and all(map(_can_be_split_off, outputs.values()))
         if is_batchable and not is_complete:
             is_batchable = joins_whatever_the_counts(self._steps, values)
+        row_shapes = tuple([values[name].shape[1:] for name in self._with_free_rows])
         return RunEstimate(
-            inputs, outputs, budget.work, budget.peak_bytes, is_batchable, is_complete
+            inputs, outputs, budget.work, budget.peak_bytes, is_batchable, is_complete, row_shapes
         )
 
     def run(self, inputs: dict[str, LoDTensor], budget: Budget | None) -> dict[str, LoDTensor]:

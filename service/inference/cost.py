@@ -95,6 +95,6 @@ def _summarise(estimate: RunEstimate) -> CostEstimate:
     if not estimate.is_batchable:
         return alone
     return alone._replace(
-        batch_key=(outputs, *(shape[1:] for shape in shapes)),
+        batch_key=(outputs, estimate.row_shapes),
         output_counts=tuple(map(outermost_count, estimate.outputs.values())),
     )

@@ -62,7 +62,7 @@ EXTRAS = {
     "sequence_expand sequence_expand_grad": lambda d, x: dict(ref_level=d.one_of(-1, 0)),
     "sequence_pad": lambda d, x: dict(pad_value=[7], maxlen=d.one_of(None, 2, 3)),
     "sequence_pad_like": lambda d, x: dict(pad_value=[7], like_axis=d.upto(1)),
-    "reshape_like": lambda d, x: dict(shape=[1, -1], axes=[0], like_axes=[d.upto(1)]),
+    "reshape_like": lambda d, x: dict(shape=[1, 1, -1], axes=[0, 1], like_axes=[0, -1]),
     "sequence_mask": lambda d, x: dict(maxlen=d.one_of(None, 2), dtype="float32"),
     "sequence_reshape": lambda d, x: dict(new_dim=d.one_of(1, 2)),
     "sequence_enumerate": lambda d, x: dict(win_size=2),

@@ -3,7 +3,9 @@
 import itertools
 from collections import Counter
 
-from lodserve import InputError
+import numpy as np
+
+from lodserve import Input, InputError, LoDTensor, compose, ops
 from lodserve.ops.limits import Limits
 from lodserve.service.inference.batching import run_batch
 from lodserve.service.inference.jobs import ModelJob
@@ -56,3 +58,18 @@ def test_batched_requests_get_what_they_get_alone(backend):
                 seen["sized by values"] += not batch[0].cost.is_complete
     assert ops_drawn >= set(CALLS)
     assert min(seen.values()) > 50, seen
+
+
+def test_requests_are_joined_only_if_their_rows_have_one_shape_at_every_step():
+    x, like = Input("x", [None]), Input("like", [None])
+    rows = ops.reshape_like(x, [like], shape=[1, -1], axes=[0], like_axes=[0])
+    model = compose({"y": ops.reduce_sum(rows, axes=[1])}, backend="numpy")
+
+    def key(*sizes):
+        inputs = {
+            name: LoDTensor(np.ones(n, "float32"))
+            for name, n in zip(("x", "like"), sizes, strict=True)
+        }
+        return ModelJob(model, inputs, None, Limits()).batch_key
+
+    assert key(2, 2) == key(3, 3) != key(6, 2)
