@@ -15,7 +15,7 @@ import lodserve
 from lodserve.ops.limits import Limits
 from lodserve.service.inference.jobs import ModelJob
 from lodserve.service.repository.store import Store
-from support.cases import DATA
+from support.cases import DATA, model_cases, tensors
 from support.server import outputs_of, serving
 
 ONE = {"inputs": {"x": {"sequences": [[[1]]]}}}
@@ -224,12 +224,14 @@ def test_no_request_is_dropped_while_a_model_is_replaced(server, pool, scaling_g
         assert seen == sorted(seen)
 
 
-def test_a_model_that_is_replaced_is_freed_without_the_collector():
+@pytest.mark.parametrize("name", ["senta_bilstm", "rnn_tagger", "json_ocr"])
+def test_a_model_that_is_replaced_is_freed_without_the_collector(name):
     """The server freezes the collector after its start, so a cycle would keep the weights."""
-    model = lodserve.load(DATA / "paddle" / "senta_bilstm" / "model")
-    inputs = {name: lodserve.LoDTensor([[1]], lengths=[1]) for name in model.inputs}
+    folder = DATA / "paddle" / name
+    inputs = tensors(model_cases(folder)[0]["inputs"])
     gc.disable()
     try:
+        model = lodserve.load(folder / "model")
         ModelJob(model, inputs, None, Limits()).run(Limits())
         kept = [weakref.ref(each.data) for each in model.graph.weights.values()]
         del model

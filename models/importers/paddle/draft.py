@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from typing import Any
+from weakref import proxy
 
 from ....ops.attrs import Attrs
 from ....ops.declaration import Op
@@ -25,7 +26,8 @@ class PaddleGraphBuilder(GraphBuilder):
     def __init__(self, weights: Mapping[str, Constant]) -> None:
         super().__init__(weights)
         self.origin = ""  # of the calls that are being added
-        self.sizes, self.padding = FreeSizes(self), Padding(self)
+        # In a cycle, the builder would keep a dropped model's weights.
+        self.sizes, self.padding = FreeSizes(proxy(self)), Padding(proxy(self))
         self._lod_rule = FirstOperandRule()
 
     def emit(self, op_name: str, arguments: Sequence[Argument], attrs: Attrs) -> list[Tensor]:
