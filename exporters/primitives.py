@@ -96,8 +96,8 @@ def transposed(x: Value, axes: Sequence[int], may_fuse: bool = False) -> Value:
 
 
 def shaped_as_result(x: Value, shape: Value) -> Value:
-    """`x` in the `shape` of the op's result: as a constant if it can be, for shape inference."""
-    sizes = x.onnx.wanted["out"].declared_shape
+    """`x` in the `shape` of the op's results: as a constant if it can be, for shape inference."""
+    sizes = next(iter(x.onnx.wanted.values())).declared_shape
     if 0 in sizes or sizes.count(None) > 1:
         return x.reshape(shape)
     return x.onnx.Reshape(x, x.onnx.vector(*(size or -1 for size in sizes)))

@@ -6,6 +6,7 @@ from ...ops.checks import resolve_axis
 from ...ops.dtypes import FLOAT64, INT64
 from ...ops.sizes import is_free
 from ..builder import Builder
+from ..primitives import shaped_as_result
 from ..tracing import onnx_body
 from ..values import Value
 
@@ -28,5 +29,5 @@ def top_k(onnx: Builder, x: Value, *, k: int) -> tuple[Value, Value]:
     # With no rows older ONNX Runtime kills the process, so there is a spare one.
     rows = onnx.Pad(onnx.Flatten(keys, axis=x.ndim - 1), [0, 0, 1, 0])
     indices = onnx.node("TopK", rows, [k], outputs=2)[1][:-1]
-    indices = indices.reshape(onnx.vector(*map(x.size, range(x.ndim - 1)), k))
-    return onnx.GatherElements(x, indices, axis=-1), indices
+    indices = shaped_as_result(indices, onnx.vector(*map(x.size, range(x.ndim - 1)), k))
+    return onnx.GatherElements(x, indices, axis=x.ndim - 1), indices

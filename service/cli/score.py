@@ -90,7 +90,8 @@ def _progress_bar() -> Iterator[Callable[[int, int], None]]:
     from rich.progress import MofNCompleteColumn, Progress
 
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    console, is_hidden = Console(stderr=True), not sys.stderr.isatty()
+    is_hidden = not sys.stderr.isatty()
+    console = Console(stderr=True, quiet=is_hidden)  # older Rich ends a disabled bar with a newline
     with Progress(*columns, console=console, transient=True, disable=is_hidden) as bar:
         task = bar.add_task("Scoring", total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)

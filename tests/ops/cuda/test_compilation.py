@@ -67,7 +67,8 @@ def test_aligned_rows_move_16_bytes_at_a_time(module, kernels):
     bodies = dict(body.split("(", 1) for body in compiled(module, "sm_90")[1].split(".entry ")[1:])
     for kernel in kernels.split():
         accesses = re.findall(r"\b(ld|st)\.global\S*?(\.v\d)?\.[bfsu]32\s", bodies[kernel])
-        assert set(accesses) == {("ld", ".v4"), ("st", ".v4")}
+        one_weight_a_row = {("ld", "")} if kernel == "reduce_indexed_rows" else set()
+        assert set(accesses) == {("ld", ".v4"), ("st", ".v4")} | one_weight_a_row
 
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on the PATH")

@@ -223,7 +223,7 @@ def test_it_works_by_keyboard_alone(page):
         keys.press("Tab")
     keys.type("sequence_p")
     keys.press("Tab")
-    for _ in ("sequence_pad", "sequence_pool"):
+    for _ in ("sequence_pad", "sequence_pad_like", "sequence_pool"):
         keys.press("ArrowDown")
     expect(page.locator("h1")).to_have_text("sequence_pool")
     keys.press("Tab")
