@@ -127,10 +127,11 @@ class Executor:
                 values[name] = tensor.without_values()
                 is_complete = is_complete and tensor.is_sized
         outputs = {name: values[name] for name in self._outputs}
+        row_shapes = tuple([values[name].shape[1:] for name in self._with_free_rows])
+        batches = batches and all(map(all_known, row_shapes))
         is_batchable = batches and all(map(_can_be_split_off, outputs.values()))
         if is_batchable and not is_complete:
             is_batchable = joins_whatever_the_counts(self._steps, values)
-        row_shapes = tuple([values[name].shape[1:] for name in self._with_free_rows])
         return RunEstimate(
             inputs, outputs, budget.work, budget.peak_bytes, is_batchable, is_complete, row_shapes
         )
