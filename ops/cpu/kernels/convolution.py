@@ -5,15 +5,17 @@ from ...lod import Level
 from ...primitives import ACTIVATION_CODES, LayerActivation
 from ...sliding import Sliding
 from ..jit.kernel import inlined, kernel
-from ..jit.memory import lanes, load, store, zeros
-from ..jit.parameters import Int64s, Numbers, Part, Weights
+from ..jit.memory import lanes, load, prefetch, spaced, store, zeros
+from ..jit.parameters import Fixed, Int64s, Numbers, Part, Weights
 from ..jit.vectors import multiply_add
-from .activations import ABREAST, ACTIVATION_WORK, IDENTITY, activate_all
+from .activations import ACTIVATION_WORK, IDENTITY, activate_all
 from .dense import layer
-from .product import TILE_ROWS, factors_for, packed
+from .product import PANEL_REGISTERS, TILE_ROWS, factors_for, packed
 from .rows import copy, fill
 from .sliding import Line, Sequences, line_of, sequence_of, taps_inside
 from .weights import Matrix, WeightLauncher
+
+_WINDOWS_ABREAST = 4
 
 
 @inlined
@@ -78,6 +80,33 @@ def convolve(
             layer(factors, height, panels, start, stop, bias, activation, out + top * columns)
 
 
+@inlined
+def _sum_taps(
+    x: Numbers,
+    width: int,
+    sliding: Sliding,
+    taps: tuple[int, int],
+    weight: Numbers,
+    bias: Numbers,
+    out: Numbers,
+    windows: Fixed,
+) -> None:
+    """For neighbouring windows, of which the first has its tap 0 at `x`."""
+    pitch = sliding.stride * width
+    for column in range(0, width, PANEL_REGISTERS * lanes(x)):
+        left, rows = width - column, spaced(x + column, pitch, windows, windows)
+        factors = spaced(weight + column, 0, windows, windows)
+        total = zeros(rows, PANEL_REGISTERS)
+        for tap in range(taps[0], taps[1]):
+            at = tap * sliding.dilation * width
+            prefetch(x + (column + at + 2 * windows * pitch), PANEL_REGISTERS)
+            factor = load(factors + tap * width, PANEL_REGISTERS, left)
+            total = multiply_add(load(rows + at, PANEL_REGISTERS, left), factor, total)
+        if bias:
+            total += load(spaced(bias + column, 0, windows, windows), PANEL_REGISTERS, left)
+        store(spaced(out + column, width, windows, windows), total, left)
+
+
 @kernel
 def depthwise(
     x: Numbers,
@@ -103,19 +132,17 @@ def depthwise(
         line = line_of(rows, windows, sequence, sliding)
         while window < min(line.first_window + line.windows, part.stop):
             first, low, high = taps_inside(line, window, sliding)
-            result = out + window * width
-            for column in range(0, width, ABREAST * lanes(x)):
-                left, total = width - column, zeros(x, ABREAST)
-                for tap in range(low, high):
-                    factor = load(weight + (tap * width + column), ABREAST, left)
-                    row = x + (first + tap * dilation) * width
-                    total = multiply_add(load(row + column, ABREAST, left), factor, total)
-                if bias:
-                    total += load(bias + column, ABREAST, left)
-                store(result + column, total, left)
+            rest, taps = min(line.first_window + line.windows, part.stop) - window, (low, high)
+            source, result, done = x + first * width, out + window * width, 1
+            last = window + _WINDOWS_ABREAST - 1
+            if rest >= _WINDOWS_ABREAST and not low and taps_inside(line, last, sliding)[2] == size:
+                done = _WINDOWS_ABREAST  # which share each load of the weight
+                _sum_taps(source, width, sliding, taps, weight, bias, result, _WINDOWS_ABREAST)
+            else:
+                _sum_taps(source, width, sliding, taps, weight, bias, result, 1)
             if activation != IDENTITY:
-                activate_all(result, width, activation, result)
-            window += 1
+                activate_all(result, done * width, activation, result)
+            window += done
         sequence += 1
 
 

@@ -16,7 +16,7 @@ from ..launcher import Launcher
 from .rows import fill
 from .segments import AVERAGE, BLOCK_ROWS, CODES, MAX, SQRT, WIDE_REGISTERS
 
-_IDS_AHEAD = 32  # rows are short and far apart, so many must be on their way at once
+_IDS_AHEAD = 64  # rows are short and far apart, so many must be on their way at once
 
 
 class Lookup(NamedTuple):
