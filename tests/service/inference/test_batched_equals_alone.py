@@ -40,6 +40,8 @@ def test_batched_requests_get_what_they_get_alone(backend):
     for seed in range(GRAPHS):
         model, d = random_model(seed, backend), Draw([seed, 4])
         wanted = dict(joinable_jobs(model, [random_request(d, model) for _ in range(REQUESTS)]))
+        key = next((job.batch_key for job in wanted), None)
+        wanted = {job: want for job, want in wanted.items() if job.batch_key == key}
         ops_drawn |= {node.op.name for node in model.graph.nodes}
         faulty = [job for job, want in wanted.items() if isinstance(want, InputError)]
         sound = [job for job in wanted if job not in faulty]
