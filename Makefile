@@ -32,7 +32,7 @@ typecheck: $(VENV)/.has-lint  ## Check types alone
 	@ln -sfn $(addprefix $(CURDIR)/,$(wildcard *.py) ops models exporters service) $(VENV)/typecheck/lodserve/
 	cd $(VENV)/typecheck && $(abspath $(BIN))/mypy --config-file $(CURDIR)/pyproject.toml lodserve
 
-check-install: $(VENV)/.has-lint  ## Serve an op from a built wheel and from a git install
+check-install: $(VENV)/.has-lint  ## Serve an op and a text model from a built wheel and from a git install
 	$(BIN)/python tests/check_install.py
 
 # PyTorch pins CUDA libraries of its own, so the GPU check has an environment to itself.

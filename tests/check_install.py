@@ -1,6 +1,7 @@
-"""Installs lodserve from a built wheel and from git, and has each serve an op far from here."""
+"""Installs lodserve from a built wheel and from git, and has each serve far from here."""
 
 import json
+import math
 import os
 import socket
 import subprocess
@@ -13,7 +14,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 SOURCES = ["ops", "models", "exporters", "service", ":(glob)*.py", "py.typed"]
-REQUEST = {"inputs": {"x": {"sequences": [[[1], [2]], [[4]]]}}, "attrs": {"pool_type": "sum"}}
+TEXT_MODEL = ROOT / "tests/data/hub/bert_embed"
 
 
 def run(*command, cwd=ROOT):
@@ -35,8 +36,8 @@ def build_wheel(folder):
     return wheel
 
 
-def ask(server, port):
-    url, body = f"http://127.0.0.1:{port}/v1/ops/sequence_pool", json.dumps(REQUEST).encode()
+def ask(server, url, request):
+    body = json.dumps(request).encode()
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     deadline = time.monotonic() + 300
     while server.poll() is None and time.monotonic() < deadline:
@@ -47,18 +48,32 @@ def ask(server, port):
     sys.exit("the installed server did not answer")
 
 
+def check_op(server, url):
+    request = {"inputs": {"x": {"sequences": [[[1], [2]], [[4]]]}}, "attrs": {"pool_type": "sum"}}
+    reply = ask(server, f"{url}/v1/ops/sequence_pool", request)
+    if reply["outputs"]["out"]["data"] != [[3.0], [4.0]]:
+        sys.exit(f"the installed server answered {reply}")
+
+
+def check_text_model(server, url):
+    recorded = json.loads((TEXT_MODEL / "cases.json").read_bytes())
+    reply = ask(server, f"{url}/v1/embeddings", {"input": recorded["texts"][0]})
+    without_prompt = dict(recorded["vectors"])[None]
+    if math.dist(reply["data"][0]["embedding"], without_prompt[0]) > 1e-4:
+        sys.exit(f"the installed server answered {reply}")
+
+
 def check_serves(scripts, folder):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    command = [scripts / "lodserve", "serve", "--host", "127.0.0.1", "--port", str(port)]
+    command = [scripts / "lodserve", "serve", TEXT_MODEL, "--host=127.0.0.1", f"--port={port}"]
     with subprocess.Popen(command, cwd=folder, env=environment) as server:
         try:
-            reply = ask(server, port)
+            check_op(server, f"http://127.0.0.1:{port}")
+            check_text_model(server, f"http://127.0.0.1:{port}")
         finally:
             server.terminate()
-    if reply["outputs"]["out"]["data"] != [[3.0], [4.0]]:
-        sys.exit(f"the installed server answered {reply}")
 
 
 def main():

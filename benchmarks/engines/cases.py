@@ -1,4 +1,4 @@
-"""The work that is timed, and the speed that each piece should reach beside each peer."""
+"""The work that is timed, and the peers that each piece is timed beside."""
 
 import json
 import os
