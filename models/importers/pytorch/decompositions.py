@@ -19,6 +19,11 @@ def _var(x: Any, dim: Any = None, *, correction: Any = None, keepdim: bool = Fal
     )
 
 
+def _var_mean(x: Any, dim: Any = None, *, correction: Any = None, keepdim: bool = False) -> Any:
+    mean = x.mean(dim or list(range(x.ndim)), keepdim)
+    return _var(x, dim, correction=correction, keepdim=keepdim), mean
+
+
 def _group_norm(
     x: Any, groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5, *_: Any
 ) -> Any:
@@ -97,6 +102,7 @@ def _nan_to_num(x: Any, nan: Any = None, posinf: Any = None, neginf: Any = None)
 
 DECOMPOSITIONS = {
     aten.var.correction: _var,
+    aten.var_mean.correction: _var_mean,
     aten.group_norm.default: _group_norm,
     aten.instance_norm.default: _instance_norm,
     aten.linalg_vector_norm.default: _norm,
@@ -109,6 +115,7 @@ DECOMPOSITIONS = {
     aten.rsqrt.default: lambda x: 1 / x.sqrt(),
     aten.log1p.default: lambda x: (1 + x).log(),
     aten.expm1.default: lambda x: x.exp() - 1,
+    aten.exp2.default: lambda x: 2**x,
     aten.log2.default: lambda x: x.log() / 0.6931471805599453,
     aten.log10.default: lambda x: x.log() / 2.302585092994046,
     aten.sign.default: lambda x: (x > 0).to(x.dtype) - (x < 0).to(x.dtype),

@@ -236,10 +236,7 @@ class Interpreter:
         if not symbols <= self._symbols.keys():
             raise Unsupported("the size of its result depends on the values of the inputs")
         rows = [tuple(self._symbols[each][case] for each in symbols) for case in self._cases]
-        sizes = {
-            row: int(expression.xreplace(dict(zip(symbols, map(sympy.Integer, row), strict=True))))
-            for row in set(rows)
-        }
+        sizes = {row: _size(expression, dict(zip(symbols, row, strict=True))) for row in set(rows)}
         return tuple(sizes[row] for row in rows)
 
     def _axis(self, size: Any) -> Axis:
@@ -256,6 +253,13 @@ class Interpreter:
             )
             self._axes[expression] = axis
         return self._axes[expression]
+
+
+def _size(expression: Any, lengths: Mapping[Any, int]) -> int:
+    try:
+        return int(expression.xreplace({key: sympy.Integer(n) for key, n in lengths.items()}))
+    except ZeroDivisionError:  # `roll` takes a remainder by the length, unless that is 0
+        return 0
 
 
 def _reads_values(known: Any) -> bool:

@@ -78,6 +78,25 @@ def test_a_branch_or_a_loop_is_refused(forward, message):
         convert(forward)
 
 
+def test_a_remainder_by_an_empty_length_is_refused():
+    with pytest.raises(ModelError, match="x of length 0"):
+        convert(lambda _, x: x.roll(1, 1))
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        lambda _, x: torch.cat(torch.std_mean(x, 1), 1),
+        lambda _, x: torch.cat(torch.var_mean(x, 2, correction=0, keepdim=True), 2),
+        lambda _, x: x.exp2(),
+    ],
+)
+def test_an_op_that_is_written_in_simpler_ones_converts(forward):
+    expected = forward(None, torch.tensor(ROWS.data)[None])
+    result = convert(forward).run({"x": ROWS})["output"]
+    np.testing.assert_allclose(result[0], expected[0], rtol=1e-6)
+
+
 def test_python_may_read_a_declared_length():
     def forward(self, x, n):
         assert n.min() > 0
