@@ -26,8 +26,10 @@ def top_k(onnx: Builder, x: Value, *, k: int) -> tuple[Value, Value]:
     keys = x
     if x.dtype.kind == "f":  # TopK gives NaN no place, so it takes that of infinity
         keys = onnx.Where(onnx.IsNaN(x), np.inf, onnx.Min(x.cast(FLOAT64), np.finfo(FLOAT64).max))
+    # Not Flatten, which ONNX's own evaluator cannot do with no rows.
+    rows = onnx.Reshape(keys, onnx.vector(-1, x.size(x.ndim - 1)))
     # With no rows older ONNX Runtime kills the process, so there is a spare one.
-    rows = onnx.Pad(onnx.Flatten(keys, axis=x.ndim - 1), [0, 0, 1, 0])
+    rows = onnx.Pad(rows, [0, 0, 1, 0])
     indices = onnx.node("TopK", rows, [k], outputs=2)[1][:-1]
     indices = shaped_as_result(indices, onnx.vector(*map(x.size, range(x.ndim - 1)), k))
     return onnx.GatherElements(x, indices, axis=x.ndim - 1), indices

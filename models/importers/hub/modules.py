@@ -159,7 +159,7 @@ class _LayerNorm(ModuleEntry):
 
 class _Normalize(ModuleEntry):
     def apply(self, x: Any, weights: Weights) -> Any:
-        length = ops.sqrt(ops.fc(x * x, np.ones((x.shape[1], 1), x.dtype)))
+        length = ops.sqrt(ops.reduce_sum(x * x, axes=[1], keepdims=True))
         return x / ops.clip(length, min=1e-12)
 
 
