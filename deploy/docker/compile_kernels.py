@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from start import TARGETS, numba_settings
 
-WARM_UP = "from lodserve.ops.backends import backend_for; backend_for('cpu').warm_up()"
+WARM_UP = "from lodserve.ops.cpu import CpuBackend; CpuBackend().warm_up()"
 
 
 def compile_for(target: str) -> None:

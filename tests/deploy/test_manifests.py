@@ -47,6 +47,13 @@ def test_hadolint_finds_nothing():
     assert (done.returncode, done.stdout) == (0, "")
 
 
+def test_the_images_scripts_run_against_this_source():
+    scripts = ROOT / "deploy/docker"
+    warm_up = "import compile_kernels; exec(compile_kernels.WARM_UP)"
+    subprocess.run([sys.executable, "-c", warm_up], cwd=scripts, check=True)
+    subprocess.run([sys.executable, scripts / "start.py", "serve", "--help"], check=True)
+
+
 def test_the_compose_file_follows_the_compose_specification():
     check = [TOOLS / "check-jsonschema", "--builtin-schema=vendor.compose-spec"]
     subprocess.run([*check, ROOT / "compose.yaml"], check=True)
