@@ -175,6 +175,19 @@ def load(code: Emitter, rows: Operand, _: Operand, count: Operand | None = None)
     return _load(code, rows, count)
 
 
+def _loaded_narrow(rows: Any, size: Any, *_: Any) -> Vector | None:
+    if not isinstance(size, types.IntegerLiteral):
+        return None
+    height = 1 if isinstance(rows, Pointer) else len(rows)
+    return Vector(_dtype(rows), size.literal_value * 8 // _dtype(rows).bitwidth, height)
+
+
+@instruction(_loaded_narrow)
+def load_narrow(code: Emitter, rows: Operand, _: Operand, count: Operand) -> Any:
+    """`load_narrow(rows, bytes, count)`: one register of a fixed size from each row."""
+    return _load(code, rows, count)
+
+
 @instruction(_loaded)
 def zeros(code: Emitter, rows: Operand, _: Operand) -> Any:
     """`zeros(rows, registers)`: what `load` would give if memory held zeros."""

@@ -9,14 +9,14 @@ from ...lod import Level
 from ...primitives import Reduction
 from ..jit.kernel import inlined, kernel
 from ..jit.machine import REGISTER_BYTES
-from ..jit.memory import lanes, load, prefetch, store, zeros
+from ..jit.memory import lanes, load, prefetch_to_l2, store, zeros
 from ..jit.parameters import Fixed, Int64s, Numbers, Part, Vec
 from ..jit.vectors import filled, maximum
 from ..launcher import Launcher
 from .rows import fill
 from .segments import AVERAGE, BLOCK_ROWS, CODES, MAX, SQRT, WIDE_REGISTERS
 
-_IDS_AHEAD = 64  # rows are short and far apart, so many must be on their way at once
+_IDS_AHEAD = 32  # rows are short and far apart, so many must be on their way at once
 
 
 class Lookup(NamedTuple):
@@ -35,7 +35,7 @@ def _reduce_block(lookup: Lookup, at: int, stop: int, column: int, registers: Fi
     table, width, ids = lookup.table + column, lookup.width, lookup.ids
     result = filled(zeros(table, registers), -math.inf if lookup.take_max else 0.0)
     while at < stop:  # LLVM would unroll a `for`, to the cost of short sequences
-        prefetch(table + ids[min(at + _IDS_AHEAD, lookup.last)] * width, registers)
+        prefetch_to_l2(table + ids[min(at + _IDS_AHEAD, lookup.last)] * width, registers)
         row = lookup.blank_row if ids[at] == lookup.blank else table + ids[at] * width
         values = load(row, registers, width - column)
         if lookup.weights:

@@ -91,7 +91,8 @@ def _reduce_in_registers(
         while at < block.stop * width:  # LLVM would unroll a `for`, to the cost of short runs
             if half <= 2:
                 prefetch(x + (at + _NUMBERS_AHEAD), 4)
-            elif REGISTER_BYTES == 64:  # eight narrower registers do better without
+            elif REGISTER_BYTES == 64 and block.stop - block.start > _FEW_ROWS:
+                # Narrower registers do better without, and so do short windows that overlap.
                 prefetch(x + (at + _NUMBERS_AHEAD), 8)
             result = _combine(result, spaced(x + at, apart, 2, 2), inside, block.take_max)
             at += width

@@ -19,7 +19,18 @@ from ...primitives import (
 from ...sliding import Sliding
 from ..jit.kernel import inlined, kernel
 from ..jit.machine import REGISTER_BYTES
-from ..jit.memory import as_int32s, lanes, load, load_like, prefetch, spaced, square, store, zeros
+from ..jit.memory import (
+    as_int32s,
+    lanes,
+    load,
+    load_like,
+    load_narrow,
+    prefetch,
+    spaced,
+    square,
+    store,
+    zeros,
+)
 from ..jit.parameters import Fixed, Int32s, Int64s, Numbers, Part, Vec
 from ..jit.vectors import evens, maximum, square_like, transposed
 from ..launcher import Launcher
@@ -32,6 +43,7 @@ SLIDING_REGISTERS = 4
 _TWICE_AS_MANY = 2 * SLIDING_REGISTERS
 _NUMBERS_AHEAD = 2048
 _WINDOWS_ABREAST = 4
+_SMALLEST_REGISTER = 16  # bytes; a wider one straddles cache lines, even where it is masked
 
 
 @inlined
@@ -48,11 +60,13 @@ def _window(line: Line, j: int, sliding: Sliding) -> Any:
 
 
 @inlined
-def _pool_abreast(x: Any, inner: int, size: int, take_max: bool, divisor: int, out: Any) -> None:
+def _pool_abreast(
+    x: Any, inner: int, register_bytes: Fixed, size: int, take_max: bool, divisor: int, out: Any
+) -> None:
     """`size` rows that fit a register, from one address or several."""
-    pooled, at = load(x, 1, inner), inner
+    pooled, at = load_narrow(x, register_bytes, inner), inner
     while at < size * inner:  # LLVM would unroll a `for`, to the cost of small windows
-        values = load(x + at, 1, inner)
+        values = load_like(x + at, pooled, inner)
         pooled = maximum(pooled, values) if take_max else pooled + values
         at += inner
     store(out, pooled if take_max else pooled / divisor, inner)
@@ -70,11 +84,15 @@ def _pool_narrow(
         if first >= 0 and j + _WINDOWS_ABREAST <= whole_stop:
             sources = spaced(x + first * inner, stride * inner, _WINDOWS_ABREAST, _WINDOWS_ABREAST)
             targets = spaced(target, inner, _WINDOWS_ABREAST, _WINDOWS_ABREAST)
-            _pool_abreast(sources, inner, size, take_max, size, targets)
+            if inner * REGISTER_BYTES <= _SMALLEST_REGISTER * lanes(x):
+                _pool_abreast(sources, inner, _SMALLEST_REGISTER, size, take_max, size, targets)
+            else:
+                _pool_abreast(sources, inner, REGISTER_BYTES, size, take_max, size, targets)
             j += _WINDOWS_ABREAST
         else:
             start, stop, divisor = _window(line, j, sliding)
-            _pool_abreast(x + start * inner, inner, stop - start, take_max, divisor, target)
+            source = x + start * inner
+            _pool_abreast(source, inner, REGISTER_BYTES, stop - start, take_max, divisor, target)
             j += 1
 
 
