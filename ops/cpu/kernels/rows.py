@@ -143,6 +143,7 @@ def gather_runs(
 def place_columns(x: Words, width: int, out: Words, first: int, pitch: int, part: Part) -> None:
     """Copy each row of `x` into that of a wider `out`, from its column `first`."""
     for row in range(part.start, part.stop):
+        prefetch(out + ((row + _ROWS_AHEAD) * pitch + first), 4)  # too far apart to be foreseen
         copy(x + row * width, width, out + (row * pitch + first))
 
 
