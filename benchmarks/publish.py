@@ -104,6 +104,8 @@ def scoring_cells(figures: dict) -> dict[str, str]:
 def table(rows: list[tuple[str, dict[str, str]]], subject: str = "Work") -> str:
     fullest_first = sorted((row for _, row in rows), key=len, reverse=True)
     columns = list(dict.fromkeys(title for row in fullest_first for title in row))
+    engines = [title for title in ("lodserve", *PEERS.values()) if title in columns]
+    columns = engines + [title for title in columns if title not in engines]
     lines = [[subject, *columns], ["---", *["--:"] * len(columns)]]
     lines += [[name, *(row.get(title, "") for title in columns)] for name, row in rows]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
