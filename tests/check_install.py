@@ -59,7 +59,7 @@ def check_text_model(server, url):
     recorded = json.loads((TEXT_MODEL / "cases.json").read_bytes())
     reply = ask(server, f"{url}/v1/embeddings", {"input": recorded["texts"][0]})
     without_prompt = dict(recorded["vectors"])[None]
-    if math.dist(reply["data"][0]["embedding"], without_prompt[0]) > 1e-4:
+    if not math.dist(reply["data"][0]["embedding"], without_prompt[0]) <= 1e-4:  # or is NaN
         sys.exit(f"the installed server answered {reply}")
 
 

@@ -1,5 +1,6 @@
 """Ops written in simpler ones, where PyTorch has no such decomposition or a slower one."""
 
+import math
 from typing import Any
 
 import torch
@@ -8,20 +9,12 @@ from torch.nn import functional
 aten = torch.ops.aten
 
 
-def _var(x: Any, dim: Any = None, *, correction: Any = None, keepdim: bool = False) -> Any:
-    dims = dim or list(range(x.ndim))
-    centred = x - x.mean(dims, keepdim=True)
-    count = 1
-    for each in dims:
-        count *= x.shape[each]
-    return (centred * centred).sum(dims, keepdim) / (
-        count - (1 if correction is None else correction)
-    )
-
-
 def _var_mean(x: Any, dim: Any = None, *, correction: Any = None, keepdim: bool = False) -> Any:
-    mean = x.mean(dim or list(range(x.ndim)), keepdim)
-    return _var(x, dim, correction=correction, keepdim=keepdim), mean
+    dims = dim or list(range(x.ndim))
+    mean = x.mean(dims, keepdim=True)
+    centred = x - mean
+    count = math.prod(x.shape[each] for each in dims) - (1 if correction is None else correction)
+    return (centred * centred).sum(dims, keepdim) / count, mean if keepdim else mean.squeeze(dims)
 
 
 def _group_norm(
@@ -101,7 +94,7 @@ def _nan_to_num(x: Any, nan: Any = None, posinf: Any = None, neginf: Any = None)
 
 
 DECOMPOSITIONS = {
-    aten.var.correction: _var,
+    aten.var.correction: lambda *args, **options: _var_mean(*args, **options)[0],
     aten.var_mean.correction: _var_mean,
     aten.group_norm.default: _group_norm,
     aten.instance_norm.default: _instance_norm,

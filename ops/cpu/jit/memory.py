@@ -25,11 +25,14 @@ def _lanes(rows: Any) -> int:
     return int(REGISTER_BYTES * 8 // _dtype(rows).bitwidth)
 
 
+def _height(rows: Any) -> int:
+    return 1 if isinstance(rows, Pointer) else len(rows)
+
+
 def _loaded(rows: Any, registers: Any, *_: Any) -> Vector | None:
     if not isinstance(registers, types.IntegerLiteral):
         return None
-    height = 1 if isinstance(rows, Pointer) else len(rows)
-    return Vector(_dtype(rows), _lanes(rows), height * registers.literal_value)
+    return Vector(_dtype(rows), _lanes(rows), _height(rows) * registers.literal_value)
 
 
 def _moved(rows: Any, _: Any) -> Any:
@@ -178,8 +181,7 @@ def load(code: Emitter, rows: Operand, _: Operand, count: Operand | None = None)
 def _loaded_narrow(rows: Any, size: Any, *_: Any) -> Vector | None:
     if not isinstance(size, types.IntegerLiteral):
         return None
-    height = 1 if isinstance(rows, Pointer) else len(rows)
-    return Vector(_dtype(rows), size.literal_value * 8 // _dtype(rows).bitwidth, height)
+    return Vector(_dtype(rows), size.literal_value * 8 // _dtype(rows).bitwidth, _height(rows))
 
 
 @instruction(_loaded_narrow)
