@@ -9,7 +9,10 @@ from torch import nn
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
+from lodserve import LoDTensor, from_torch
+
 VOCABULARY = 40
+ROWS = LoDTensor.from_sequences([[[1.0, 2.0], [-3.0, 4.0]]])
 
 
 class Ragged(NamedTuple):
@@ -55,6 +58,12 @@ def build(name):
             layer.running_mean.normal_()
             layer.running_var.uniform_(0.5, 2)
     return module
+
+
+def convert(forward, example=ROWS, **options):
+    """A module without weights, whose input is `x`."""
+    module = type("Module", (nn.Module,), {"forward": forward})()
+    return from_torch(module, {"x": example}, backend="numpy", **options)
 
 
 def draw(arguments, count, random):

@@ -2,11 +2,10 @@
 
 import contextlib
 import io
-import itertools
 import re
 import traceback
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -15,14 +14,14 @@ import torch
 from torch.fx.experimental.symbolic_shapes import DimConstraints
 
 from ....ops.errors import LodserveError, ModelError
-from .cases import MAX_THRESHOLD, Case
+from .cases import Lengths
 from .decompositions import DECOMPOSITIONS
 from .lowerings import LOWERINGS, name_of
 from .signature import Signature
 from .stand_ins import stand_ins
 from .tracking import FixedLength
 
-_COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge", "clamp", "sym_min", "sym_max", "truncate"}
+READS_ONLY_A_SHAPE = {"full_like", "empty_like", "sym_size", "sym_numel"}
 
 
 class _Forward(torch.nn.Module):
@@ -35,12 +34,13 @@ class _Forward(torch.nn.Module):
             return list(self.call(self.module, tensors).values())
 
 
-def capture(signature: Signature, case: Case) -> Any:
+def capture(signature: Signature, lengths: Lengths) -> Any:
     """A `torch.export.ExportedProgram`. Ops without a lowering are decomposed where they can be."""
-    tensors = [torch.tensor(array)[None] for array in case.inputs.values()]
-    shapes = [
-        {1: torch.export.Dim.DYNAMIC} if name in case.lengths else None for name in case.inputs
-    ]
+    tensors, shapes = [], []
+    for name, example in signature.examples.items():
+        row, time = torch.tensor(example.data[0]), [lengths[name]] if name in lengths else []
+        tensors.append(row.new_empty(1, *time, *row.shape))
+        shapes.append({1: torch.export.Dim.DYNAMIC} if time else None)
     table = torch.export.default_decompositions()
     for op in [op for op in table.keys() if name_of(op) in LOWERINGS]:  # noqa: SIM118
         table.pop(op)
@@ -91,17 +91,19 @@ def source_line(stack: str) -> str:
     return f"{Path(file).name}:{line}" + f" `{code.strip()}`" * bool(code)
 
 
-def thresholds(program: Any) -> set[int]:
-    """The whole numbers at which the module may begin to act otherwise."""
-    bounds = [(each.lower, each.upper) for each in program.range_constraints.values()]
-    found = {int(bound) for bound in itertools.chain(*bounds) if 2 < bound <= MAX_THRESHOLD}
-    for node in program.graph.nodes:
-        if node.op == "call_function" and name_of(node.target) in _COMPARISONS:
-            found.update(_whole_numbers(node.args))
-    return found
+def weights_of(program: Any) -> dict[Any, Any]:
+    """The tensor of each placeholder that is not an input."""
+    weights = {**program.state_dict, **program.constants}
+    nodes = program.graph.find_nodes(op="placeholder")
+    specs = zip(nodes, program.graph_signature.input_specs, strict=True)
+    return {node: weights[spec.target].detach() for node, spec in specs if spec.target is not None}
 
 
-def _whole_numbers(arguments: Iterable[Any]) -> Iterator[int]:
-    for argument in arguments:
-        if type(argument) in (int, float) and abs(argument) < 2**31 and argument == int(argument):
-            yield from (int(argument), abs(int(argument)))
+def inputs_of(program: Any) -> list[Any]:
+    weights = weights_of(program)
+    return [node for node in program.graph.find_nodes(op="placeholder") if node not in weights]
+
+
+def is_same_graph(first: Any, second: Any) -> bool:
+    constants = first.constants.values(), second.constants.values()
+    return first.graph_module.code == second.graph_module.code and all(map(torch.equal, *constants))

@@ -2,8 +2,9 @@
 
 import itertools
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +14,13 @@ from ....ops.arrays import Array
 from ....ops.errors import LodserveError, ModelError, quote
 from .signature import Signature
 
-MAX_THRESHOLD = 5000
+Lengths = Mapping[str, int]  # of each ragged input
+Stretch = Callable[[int], Lengths]
 
-_SHORT = range(18)  # every remainder of a stride of up to 16
+SHORT = range(18)  # every remainder of a stride of up to 16
+LONGEST_RUN = 5000  # attention takes its square
+LONGEST = 2**22  # to which sizes, masks of one axis and branches are followed
+
 _LONG = 300
 _PADDED_LENGTH = 9
 
@@ -23,7 +28,7 @@ _PADDED_LENGTH = 9
 class Case(NamedTuple):
     """`inputs` are one sequence or one row each, without the batch's axis."""
 
-    lengths: Mapping[str, int]
+    lengths: Lengths
     inputs: dict[str, Array]
     outputs: dict[str, Array]
     padding: int | None
@@ -45,7 +50,7 @@ class Cases:
             longest = max(self._given.values())
             self._moderate = 2 * longest + 60
             scaled = (*range(longest, longest + 4), *range(self._moderate - 3, self._moderate))
-            self._add(sorted({*_SHORT, *scaled, _LONG}))
+            self._add(sorted({*SHORT, *scaled, _LONG}))
             if len(self.accepted) > 2:
                 break
         if not any(min(case.lengths.values()) for case in self.accepted):
@@ -67,14 +72,26 @@ class Cases:
         unlike = [each for each in cases if len({*each.lengths.values()}) == len(self._groups)]
         return (unlike or cases)[-2:][0]
 
-    def lengths(self) -> dict[str, tuple[int, ...]]:
-        """Of each ragged input, in each case."""
-        return {name: tuple(case.lengths[name] for case in self.accepted) for name in self._given}
+    @property
+    def stretches(self) -> list[Stretch]:
+        """The ways to make inputs long: all groups together, and each beside short ones."""
+        return [partial(self._stretched, group) for group in (None, *self._groups)]
+
+    def add(self, lengths: Lengths) -> bool:
+        """Whether the module takes them."""
+        if any(case.lengths == lengths for case in self.accepted):
+            return True
+        if case := self._try(lengths):
+            self.accepted.append(case)
+        return bool(case)
+
+    def takes(self, lengths: Lengths) -> bool:
+        return bool(self._try(lengths))
 
     def add_around(self, thresholds: Iterable[int]) -> None:
         """The module compares something with each of these, which may be a length or an id."""
         numbers = sorted(set(thresholds))
-        self._add([number + 2 for number in numbers if _SHORT[-1] <= number <= MAX_THRESHOLD])
+        self._add([number + 2 for number in numbers if SHORT[-1] <= number <= LONGEST_RUN])
         layers = self._signature.module.modules()
         paddings = {getattr(layer, "padding_idx", None) or 0 for layer in layers}
         traced = self.to_trace().lengths
@@ -85,18 +102,16 @@ class Cases:
                     self.accepted.append(case)
 
     def _add(self, lengths: list[int]) -> None:
-        """Each group takes each length: beside short ones, and beside ones like its own."""
-        tried = []
         for length in lengths:
-            tried.append([length + place for place in range(len(self._groups))])
-            for place in range(len(self._groups)):
-                tried.append([self._given[each[0]] for each in self._groups])
-                tried[-1][place] = length
-        tried += [[1] * len(self._groups)]
-        for each in dict.fromkeys(map(tuple, tried)):
-            pairs = zip(self._groups, each, strict=True)
-            if case := self._try({name: length for group, length in pairs for name in group}):
-                self.accepted.append(case)
+            for stretch in self.stretches:
+                self.add(stretch(length))
+        self.add(dict.fromkeys(self._given, 1))
+
+    def _stretched(self, group: list[str] | None, length: int) -> Lengths:
+        if group:
+            return {**self._given, **dict.fromkeys(group, length)}
+        places = {name: place for place, each in enumerate(self._groups) for name in each}
+        return {name: length + places[name] for name in self._given}
 
     def _equally_long(self) -> list[list[str]]:
         """The ragged inputs in the smallest groups whose length can change by itself."""
@@ -121,7 +136,7 @@ class Cases:
         return groups
 
     def _try(
-        self, lengths: Mapping[str, int], padding: int | None = None, where: slice = slice(0)
+        self, lengths: Lengths, padding: int | None = None, where: slice = slice(0)
     ) -> Case | None:
         inputs = {}
         for name, example in self._signature.examples.items():
@@ -159,6 +174,10 @@ class Cases:
             example = example + self._random.random(example.shape).astype(example.dtype)
         rows = self._random.choice(example.ravel(), shape) * self._random.uniform(0.5, 1, shape)
         return rows.astype(example.dtype)
+
+
+def describe(lengths: Lengths) -> str:
+    return ", ".join(f"{name} of length {length}" for name, length in lengths.items())
 
 
 class _NanWatch(torch.overrides.TorchFunctionMode):

@@ -8,7 +8,7 @@ from ....ops.arrays import Array
 from ....ops.errors import InputError, ModelError
 from ....ops.tensor import LoDTensor
 from ...model import Model
-from .cases import Case
+from .cases import Case, describe
 
 TOLERANCE = 1e-4  # times the largest number of an answer, if that is over 1
 
@@ -59,10 +59,9 @@ def _error(given: Array, expected: Array) -> float:
 
 
 def _refusal(case: Case, batch: Sequence[Case], fault: str) -> ModelError:
-    lengths = ", ".join(f"{name} of length {length}" for name, length in case.lengths.items())
     padding = "" if case.padding is None else f", with {case.padding} in some places"
     return ModelError(
-        f"the converted model does not match the module for {lengths}{padding}"
+        f"the converted model does not match the module for {describe(case.lengths)}{padding}"
         f"{', in a batch' * (len(batch) > 1)}: {fault}. A usual cause is a Python branch or loop "
         "on a length, of which capture sees only one way"
     )

@@ -93,7 +93,24 @@ def _nan_to_num(x: Any, nan: Any = None, posinf: Any = None, neginf: Any = None)
     return torch.where(x != x, nan or 0.0, x)
 
 
+def _causal_attention(
+    query: Any,
+    key: Any,
+    x: Any,
+    mask: Any = None,
+    dropout: float = 0,
+    is_causal: bool = False,
+    **options: Any,
+) -> Any:
+    """With the mask written out, like any other."""
+    if not is_causal:
+        return NotImplemented
+    mask = torch.ones(query.shape[-2], key.shape[-2], dtype=torch.bool).tril()
+    return functional.scaled_dot_product_attention(query, key, x, mask, dropout, **options)
+
+
 DECOMPOSITIONS = {
+    aten.scaled_dot_product_attention.default: _causal_attention,
     aten.var.correction: lambda *args, **options: _var_mean(*args, **options)[0],
     aten.var_mean.correction: _var_mean,
     aten.group_norm.default: _group_norm,

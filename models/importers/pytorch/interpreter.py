@@ -3,28 +3,25 @@
 import functools
 import operator
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
-import sympy
 import torch
 from torch.fx.node import map_arg
 
-from ....ops.dtypes import BOOL, FLOAT64, INT64
 from ....ops.errors import InputError, ModelError
 from ...builder import Input
-from .capture import source_line
+from .capture import READS_ONLY_A_SHAPE, inputs_of, source_line, weights_of
+from .cases import LONGEST, Lengths
 from .lowerings import LOWERINGS, name_of
 from .operands import OfLengths, value
 from .pairs import concrete
+from .sizes import Sizes
 from .values import (
-    Axis,
-    Result,
-    Time,
     Unsupported,
     Value,
     array_of,
-    dtype_of,
     features,
     filled,
     for_each_sequence,
@@ -33,7 +30,6 @@ from .values import (
     with_rows,
 )
 
-_READS_ONLY_A_SHAPE = {"full_like", "empty_like", "sym_size", "sym_numel"}
 _MAX_OBSTACLES = 20
 
 
@@ -41,29 +37,27 @@ class _AfterObstacle(Exception):
     """A node cannot be judged, as nothing can stand for one of its inputs."""
 
 
+class _Untried(Exception):
+    """A node is too large to compute in a long case, or fails there as the module would."""
+
+
 class Interpreter:
+    """Its cases are the `drawn` ones, at which the module was run, and then the `long` ones."""
+
     def __init__(
-        self, program: Any, inputs: Sequence[Input], lengths: Mapping[str, tuple[int, ...]]
+        self, program: Any, inputs: Sequence[Input], drawn: list[Lengths], long: list[Lengths]
     ) -> None:
-        self._graph = program.graph
-        self._cases = range(len(next(iter(lengths.values()))))
+        self._graph, self._drawn = program.graph, len(drawn)
+        self._sizes = Sizes(len(drawn + long))
         self._peer = next(each for each in inputs if each.levels)
-        self._symbols: dict[Any, Sequence[int]] = {}  # the size that each is in each case
-        self._axes: dict[Any, Axis] = {}
-        self._times: dict[tuple[int, ...], Time] = {}
-        self._known: dict[Any, Any] = {}  # what each node gives
+        self._known = weights_of(program)  # what each node gives
         self._obstacles: dict[str, None] = {}
 
-        weights, given = {**program.state_dict, **program.constants}, iter(inputs)
-        nodes = self._graph.find_nodes(op="placeholder")
-        for node, spec in zip(nodes, program.graph_signature.input_specs, strict=True):
-            if spec.target is not None:
-                self._known[node] = weights[spec.target].detach()
-                continue
-            tensor = next(given)
+        for node, tensor in zip(inputs_of(program), inputs, strict=True):
             if tensor.levels:
-                self._bind(node.meta["val"].shape[1], lengths[tensor.name])
-            self._keep(node, Value.of(tensor, self._result(node.meta["val"]).shape))
+                lengths = [each[tensor.name] for each in drawn + long]
+                self._sizes.bind(node.meta["val"].shape[1], lengths)
+            self._keep(node, Value.of(tensor, self._sizes.result(node.meta["val"]).shape))
             if tensor.levels and not time_of(self._known[node].shape):
                 problem = f"the module takes {tensor.name} at one length only"
                 raise ModelError(f"{problem}; give it as a plain array")
@@ -106,22 +100,22 @@ class Interpreter:
         """Stands for what could not be lowered, so that the obstacles after it are found too."""
         if isinstance(example, list | tuple):
             return [*map(self._placeholder, example)]
-        shape, dtype = self._result(example)
+        shape, dtype = self._sizes.result(example)
         return Value.of(Input("?", (None, *features(shape)), dtype, bool(time_of(shape))), shape)
 
     def _visit(self, node: Any) -> None:
         example, name = node.meta.get("val"), name_of(node.target)
-        if isinstance(example, torch.SymInt) and example.node.expr.free_symbols <= {*self._symbols}:
+        if self._sizes.knows(example):
             self._known[node] = self._of_lengths(node)
             return
-        if name in _READS_ONLY_A_SHAPE and self._result(node.args[0].meta["val"]):
+        if name in READS_ONLY_A_SHAPE and self._sizes.result(node.args[0].meta["val"]):
             self._known[node] = self._of_lengths(node)
             return
         if any(each not in self._known for each in node.all_input_nodes):
             raise _AfterObstacle
         given = [self._known[each] for each in node.all_input_nodes]
         if name == "pack":
-            self._bind(example.shape[0], self._packed_lengths(*given[:2]))
+            self._sizes.bind(example.shape[0], self._packed_lengths(*given[:2]))
         elif name in ("index", "slice") and not any(map(_reads_values, given[1:])):
             self._bind_picked(node)
         is_random = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
@@ -130,7 +124,7 @@ class Interpreter:
         elif any(isinstance(each, OfLengths) for each in given):
             self._known[node] = self._of_lengths(node)
             if isinstance(example, torch.SymInt):
-                self._bind(example, [*map(int, self._known[node].samples)])
+                self._sizes.bind(example, [*map(int, self._known[node].samples)])
         else:
             args, kwargs = map_arg((node.args, node.kwargs), self._known.__getitem__)
             self._known[node] = node.target(*args, **kwargs)
@@ -138,15 +132,17 @@ class Interpreter:
     def _bind_picked(self, node: Any) -> None:
         """Capture cannot tell how much a mask or a bound picks, even one made of lengths alone."""
         for axis, size in enumerate(node.meta["val"].shape):
-            if isinstance(size, torch.SymInt) and size.node.expr.free_symbols - {*self._symbols}:
-                self._bind(size, [self._run(node, case, {}).shape[axis] for case in self._cases])
+            if isinstance(size, torch.SymInt) and not self._sizes.knows(size):
+                self._sizes.bind(
+                    size, [each.shape[axis] for each in self._samples(self._run, node)]
+                )
 
     def _packed_lengths(self, x: Any, lengths: Any) -> list[int]:
         """Lengths that are read from values are made up, so that no other size equals them."""
         if isinstance(lengths, OfLengths):
             return [*map(int, lengths.samples)]
-        sizes = (concrete(x.shape, case)[0] for case in self._cases)
-        generator = random.Random(len(self._symbols))
+        sizes = (concrete(x.shape, case)[0] for case in self._sizes.cases)
+        generator = random.Random(len(self._known))
         return [generator.randint(min(size, 1), size) for size in sizes]
 
     def _lower(self, node: Any) -> Any:
@@ -156,7 +152,7 @@ class Interpreter:
         if (name := name_of(node.target)) not in LOWERINGS:
             raise Unsupported("there is no ragged form of this op")
         try:
-            return LOWERINGS[name](self._result(node.meta["val"]), *args, **kwargs)
+            return LOWERINGS[name](self._sizes.result(node.meta["val"]), *args, **kwargs)
         except TypeError as error:  # an op has many overloads
             raise Unsupported(f"this form of the op is not supported: {error}") from error
 
@@ -180,9 +176,6 @@ class Interpreter:
         return with_rows(for_each_sequence(result.tensor, self._peer), *row)
 
     def _of_lengths(self, node: Any) -> OfLengths:
-        def compute() -> list[Any]:
-            return [self._compute(node, case, {}) for case in self._cases]
-
         def lower() -> Any:
             try:
                 return self._lower(node)
@@ -191,7 +184,15 @@ class Interpreter:
                     raise
                 raise Unsupported(f"it needs {_describe(node)}, but {error.message}") from None
 
-        return OfLengths(self._result(node.meta["val"]), compute, lower, self._times.values())
+        compute = functools.partial(self._samples, self._compute, node)
+        return OfLengths(self._sizes.result(node.meta["val"]), compute, lower, self._sizes)
+
+    def _samples(self, compute: Any, node: Any) -> list[Any]:
+        samples = []
+        with suppress(_Untried):
+            for case in self._sizes.cases:
+                samples.append(compute(node, case, {}))
+        return samples
 
     def _compute(self, node: Any, case: int, computed: dict[Any, Any]) -> Any:
         """What a node of lengths gives in a case. Of any other tensor, only the shape is read."""
@@ -200,66 +201,36 @@ class Interpreter:
             return computed[node]
         if node in self._known and not isinstance(known, OfLengths) and not _reads_values(known):
             return known
-        if isinstance(example, torch.SymInt) and example.node.expr.free_symbols <= {*self._symbols}:
-            size = self._sizes(example.node.expr)[case]
-            return max(size, 0) if example.node.expr in self._axes else size
+        if self._sizes.knows(example):
+            return self._sizes.in_case(example, case)
         if not isinstance(known, OfLengths):
-            return torch.empty(concrete(self._result(example).shape, case), dtype=example.dtype)
+            shape = concrete(self._sizes.result(example).shape, case)
+            return torch.empty((), dtype=example.dtype).expand(shape)
         computed[node] = self._run(node, case, computed)
         return computed[node]
 
     def _run(self, node: Any, case: int, computed: dict[Any, Any]) -> Any:
+        if case >= self._drawn and self._is_large(node, case):
+            raise _Untried
         read = functools.partial(self._compute, case=case, computed=computed)
         args, kwargs = map_arg((node.args, node.kwargs), read)
         try:
             return node.target(*args, **kwargs)
         except (RuntimeError, IndexError, ArithmeticError) as error:
+            if case >= self._drawn:
+                raise _Untried from None
             problem = f"it fails at a length that the module takes, so that has a branch: {error}"
             raise Unsupported(problem) from None
 
-    def _result(self, example: Any) -> Result:
-        """Of a node's first result."""
-        if isinstance(example, list | tuple):
-            return self._result(example[0])
-        if torch.is_tensor(example):
-            return Result(tuple(map(self._axis, example.shape)), dtype_of(example.dtype))
-        if isinstance(example, bool | torch.SymBool):
-            return Result((), BOOL)
-        return Result((), INT64 if isinstance(example, int | torch.SymInt) else FLOAT64)
-
-    def _bind(self, size: Any, lengths: Sequence[int]) -> None:
-        if isinstance(size, torch.SymInt) and size.node.expr.is_symbol:
-            self._symbols.setdefault(size.node.expr, lengths)
-
-    def _sizes(self, expression: Any) -> tuple[int, ...]:
-        symbols = expression.free_symbols
-        if not symbols <= self._symbols.keys():
-            raise Unsupported("the size of its result depends on the values of the inputs")
-        rows = [tuple(self._symbols[each][case] for each in symbols) for case in self._cases]
-        sizes = {row: _size(expression, dict(zip(symbols, row, strict=True))) for row in set(rows)}
-        return tuple(sizes[row] for row in rows)
-
-    def _axis(self, size: Any) -> Axis:
-        """Two sizes are one time axis if they are equal in every case, however they are written."""
-        if isinstance(size, int):
-            return size
-        if (expression := size.node.expr) not in self._axes:
-            lengths = tuple(max(each, 0) for each in self._sizes(expression))
-            is_fixed = len(set(lengths)) == 1
-            axis = (
-                lengths[0]
-                if is_fixed
-                else self._times.setdefault(lengths, Time(lengths, self._times.values()))
-            )
-            self._axes[expression] = axis
-        return self._axes[expression]
-
-
-def _size(expression: Any, lengths: Mapping[Any, int]) -> int:
-    try:
-        return int(expression.xreplace({key: sympy.Integer(n) for key, n in lengths.items()}))
-    except ZeroDivisionError:  # `roll` takes a remainder by the length, unless that is 0
-        return 0
+    def _is_large(self, node: Any, case: int) -> bool:
+        """Whether it makes more than one number for each step."""
+        if node not in self._known:  # it picks, and is at most as large as what it picks from
+            return name_of(node.target) != "slice" and self._is_large(node.args[0], case)
+        shape = self._sizes.result(node.meta["val"]).shape
+        others = [size for size in shape if size != 1]
+        return bool(time_axes(shape)) and (
+            len(others) > 1 or max(concrete(shape, case)) > 2 * LONGEST
+        )
 
 
 def _reads_values(known: Any) -> bool:

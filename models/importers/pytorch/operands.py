@@ -1,7 +1,8 @@
 """What a lowering is given: a number, a weight, a value, pairs, or something made of lengths."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 
 from .... import ops
 from .pairs import Pairs
+from .sizes import Sizes
 from .values import (
     Result,
     Time,
@@ -25,8 +27,9 @@ from .values import (
 class OfLengths:
     """A tensor or a number that depends on the lengths of the inputs, but not on their values.
 
-    PyTorch computes it for each drawn case. However a mask was written, that shows whether it is
+    PyTorch computes it for each case. However a mask was written, that shows whether it is
     true throughout, or causal. It is lowered op by op only if nothing simpler fits every case.
+    One with many numbers for each step has no samples for the long cases.
     """
 
     def __init__(
@@ -34,10 +37,10 @@ class OfLengths:
         result: Result,
         compute: Callable[[], list[Any]],
         lower: Callable[[], Any],
-        times: Iterable[Time],
+        sizes: Sizes,
     ) -> None:
         self.shape, self.dtype = result
-        self._compute, self.lower, self._times = compute, lower, times
+        self._compute, self.lower, self._sizes = compute, lower, sizes
 
     @functools.cached_property
     def samples(self) -> list[Any]:
@@ -46,7 +49,7 @@ class OfLengths:
     @functools.cached_property
     def numbers(self) -> list[Any] | None:
         """For each case, the one number that it holds throughout; None if it holds several."""
-        if any(len(each.unique()) > 1 for each in self.samples):
+        if any((each != each.flatten()[:1]).any() for each in self.samples):
             return None
         return [each.flatten()[0].item() if each.numel() else None for each in self.samples]
 
@@ -64,10 +67,14 @@ class OfLengths:
         if len(varying) == 2:
             return Pairs("table", self.shape, samples=tuple(self.samples))
         if not varying and filled:
+            if len(self.samples) < len(self._sizes.cases):  # its operands may have them all
+                with suppress(Unsupported):
+                    if isinstance(exact := self.lower(), Value):
+                        return exact
             corner = tuple(slice(1 if axis in axes else None) for axis in range(len(self.shape)))
             if all(torch.equal(each[corner], filled[0][corner]) for each in filled):
                 return broadcast(cast(value(filled[0][corner]), self.dtype), self.shape)
-            for time in self._times:
+            for time in self._sizes.times:
                 if time.first is not None and (offset := self.offset_from(time)) is not None:
                     length = length_of(time).tensor
                     length = ops.scale(length, bias=float(offset)) if offset else length

@@ -104,7 +104,7 @@ class _Scores:
             query, key = (second, first) if swapped else (first, second)
             self.products.append((_column(query, _QUERY), _column(key, _KEY), factor))
         elif x.op == "table" and factor.number is not None:
-            self.tables.append([each.double() * factor.number for each in x.samples])
+            self.tables.append([each.double() * factor.number for each in _distinct(x)])
         elif x.op == "subtract" and _is_one(x.operands[0]) and _hides(factor):
             self._hide(x.operands[1], False, factor.number)
         elif x.op == "multiply" and (scores := _beside_zeros_and_ones(x)):
@@ -130,7 +130,7 @@ class _Scores:
         self.fill = fill
         for part, holds in _alternatives(condition, when):
             if isinstance(part, Pairs):
-                hidden = [(each != 0) == holds for each in part.samples]
+                hidden = [(each != 0) == holds for each in _distinct(part)]
                 self.tables.append([torch.where(each, -math.inf, 0.0) for each in hidden])
                 self.fills_tables |= math.isfinite(fill)
                 continue
@@ -156,7 +156,7 @@ class _Scores:
             *map(_side_by_side, (queries, keys, columns)),
             num_heads=heads,
             scale=scale,
-            **_by_places(self.tables, self.dtype),
+            **_by_places(self.tables, heads, self.dtype),
         )
         (width,) = features(x.shape[2:])
         blank = self.hidden_queries
@@ -192,6 +192,12 @@ class _Scores:
             queries.append(query)
             keys.append(key)
         return queries, keys, float(scale)
+
+
+def _distinct(table: Pairs) -> list[Any]:
+    """Its samples, with one head if the others only repeat it."""
+    is_shared = all(not each.stride(0) or not each.numel() for each in table.samples)
+    return [each[:1] if is_shared else each for each in table.samples]
 
 
 def _hides(x: Any) -> bool:
@@ -234,7 +240,7 @@ def _side_by_side(parts: list[Value]) -> Any:
     return ops.flatten(ops.concat(tensors, axis=2), start_axis=1)
 
 
-def _by_places(tables: list[list[Any]], dtype: DType) -> dict[str, Any]:
+def _by_places(tables: list[list[Any]], heads: int, dtype: DType) -> dict[str, Any]:
     """The arguments of `sequence_attention` that give the sum of `tables` in every case."""
     samples: list[Any] = [sum(each) for each in zip(*tables, strict=True)]
     samples = [torch.where(each <= _HIDING, -math.inf, each) for each in samples if each.numel()]
@@ -259,8 +265,12 @@ def _by_places(tables: list[list[Any]], dtype: DType) -> dict[str, Any]:
     changes = (line[:, 1:] != line[:, :-1]).any(0)
     if changes.any():
         radius = int(torch.maximum(distances[1:], -distances[:-1])[changes].max())
-        if window is None and radius >= reach:
-            raise Unsupported("its bias keeps changing with the distance between steps")
+        if window is None and 2 * radius > reach:  # buckets of distances grow wider
+            raise Unsupported(
+                f"its bias keeps changing with the distance between steps, up to {radius}; "
+                "if that ends, give an example that is longer than the last change"
+            )
         places = (torch.arange(-radius, radius + 1) - distances[0]).clamp(0, len(distances) - 1)
-        found["relative_bias"] = np.ascontiguousarray(line[:, places].T.numpy(), dtype)
+        bias = line[:, places].expand(heads, -1)
+        found["relative_bias"] = np.ascontiguousarray(bias.T.numpy(), dtype)
     return found

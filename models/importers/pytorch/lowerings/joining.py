@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..... import ops
+from .....ops.dtypes import INT64
 from ..operands import OfLengths, fixed, value
 from ..values import (
     Axis,
@@ -21,11 +22,15 @@ from ..values import (
     filled,
     for_each_sequence,
     from_sequences,
+    length_of,
     reshape,
     resized,
 )
+from .elementwise import arithmetic
 from .indexing import is_open, slice_, steps_between, take
 from .table import lowers
+
+_MOST_PADDING = 2**20  # each sequence gets a filler of the longest, which is then cut
 
 
 def _join(parts: Sequence[Value], axis: int, size: Axis) -> Value:
@@ -86,19 +91,26 @@ def _pad_axis(x: Value, axis: int, before: Any, after: Any, fill: float, size: A
     def filler(count: Axis) -> Value:
         return broadcast(cast(value(fill), x.dtype), resized(x.shape, axis, count))
 
-    def cut(amount: Any) -> Any:
+    def padding(amount: Any) -> Any:
         """A filler whose length depends on the sequence's."""
-        most = int(max(amount.samples)) if isinstance(amount, OfLengths) else amount
-        count = size if isinstance(size, Time) and size.first is not None else max(most, 1)
-        return steps_between(as_sequences(filler(count), axis, rows), 0, amount)
+        most = _extremes(amount)[1]
+        count = size if isinstance(size, Time) and size.first is not None else most
+        if isinstance(count, int) and count > _MOST_PADDING:
+            raise Unsupported("it pads by ever more steps as the sequence grows")
+        return steps_between(as_sequences(filler(count), axis, rows), 0, _above_zero(amount))
 
     own, shape = x.shape[axis], resized(x.shape, axis, size)
     amounts = [value(each).number for each in (before, after)]
     if None in amounts:
         rows = as_sequences(x, axis, x.tensor)
-        ends = [
-            [] if n == 0 else [cut(each)] for n, each in zip(amounts, (before, after), strict=True)
-        ]
+        ends = [[padding(each)] if _extremes(each)[1] > 0 else [] for each in (before, after)]
+        if min(_extremes(before)[0], _extremes(after)[0]) < 0:  # which cuts
+            first, last = (
+                _above_zero(arithmetic("multiply", INT64, n, -1)) for n in (before, after)
+            )
+            length = length_of(own) if isinstance(own, Time) else own
+            kept = arithmetic("subtract", INT64, length, arithmetic("add", INT64, first, last))
+            rows = steps_between(rows, first, kept)
         return from_sequences(ops.sequence_concat([*ends[0], rows, *ends[1]]), shape, axis)
     before, after = amounts
     if min(amounts) < 0:
@@ -112,6 +124,15 @@ def _pad_axis(x: Value, axis: int, before: Any, after: Any, fill: float, size: A
     padded = _join([filler(max(before, 0)), x, filler(max(after, 0))], axis, size)
     is_zeros = isinstance(own, Time) and fill == 0 and min(amounts) >= 0
     return Value(padded.tensor, shape, shape, (x, before, after) if is_zeros else None)
+
+
+def _extremes(amount: Any) -> tuple[int, int]:
+    samples = amount.samples if isinstance(amount, OfLengths) else [amount]
+    return int(min(samples)), int(max(samples))
+
+
+def _above_zero(amount: Any) -> Any:
+    return arithmetic("maximum", INT64, amount, 0)
 
 
 @lowers("slice_scatter")

@@ -4,8 +4,6 @@ import math
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-import torch
-
 from ..... import ops
 from .....ops.dtypes import BOOL
 from .. import pairs
@@ -28,7 +26,7 @@ from ..values import (
     with_rows,
 )
 from .attention import attend
-from .elementwise import apply, arithmetic, choose, compare, places
+from .elementwise import apply, arithmetic, choose, compare
 from .reductions import reduce, softmax
 from .table import lowers
 
@@ -176,8 +174,6 @@ def _attention(
     scores = matmul(out, query, move(key, -1, -2))
     scale = features(query.shape)[-1] ** -0.5 if scale is None else scale
     scores = arithmetic("multiply", out.dtype, scores, scale)
-    if is_causal:
-        attn_mask = _causal(scores.shape[-2:])
     if attn_mask is not None and (attn_mask := operand(attn_mask)).dtype == BOOL:
         scores = choose(out.dtype, attn_mask, scores, -math.inf)
     elif attn_mask is not None:
@@ -194,11 +190,3 @@ def _with_heads(x: Value, heads: Any) -> Value:
     spaced = pairs.reshape(x, (*outer, own, 1, *inner))
     grouped = pairs.broadcast(spaced, (*outer, own, heads // own, *inner))
     return value(pairs.reshape(grouped, (*outer, heads, *inner)))
-
-
-def _causal(shape: tuple[Axis, ...]) -> Any:
-    query, key = shape
-    if isinstance(query, Time) and isinstance(key, Time):
-        sizes = zip(query.lengths, key.lengths, strict=True)
-        return Pairs("table", shape, samples=tuple(torch.ones(each).tril() > 0 for each in sizes))
-    return compare("greater_equal", places(shape, 0), places(shape, 1))

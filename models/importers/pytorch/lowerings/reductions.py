@@ -25,6 +25,7 @@ from ..values import (
     filled,
     from_sequences,
     keeping_lod,
+    length_of,
     made_by,
     matrix,
     move,
@@ -45,9 +46,11 @@ def reduce(how: str, x: Value, axes: Sequence[int]) -> Value:
         if x.shape[axis] == 1:
             continue
         shape = resized(x.shape, axis, 1)
-        if not isinstance(x.shape[axis], Time):
+        if not isinstance(time := x.shape[axis], Time):
             tensor, place = around(x, axis)
             x = Value.of(getattr(ops, f"reduce_{how}")(tensor, axes=[place], keepdims=True), shape)
+        elif how == "sum" and x.number is not None:  # as of a mask
+            x = arithmetic("multiply", x.dtype, Value(x.tensor, shape, x.stored), length_of(time))
         elif how == "min":
             x = _negated(reduce("max", _negated(x), [axis]))
         else:
