@@ -13,6 +13,8 @@ from ..primitives import extreme, first_maximum, integer_sum
 from ..tracing import onnx_body
 from ..values import Value
 
+_LONGEST_FLOAT32_SOFTMAX = 8192  # with AVX2, ONNX Runtime's sum is off by up to 6e-5 there
+
 
 def _axes(x: Value, axes: list[int] | None) -> list[int]:
     return list(range(x.ndim) if axes is None else resolve_axes(axes, x.ndim))
@@ -73,6 +75,8 @@ def argmax(onnx: Builder, x: Value, *, axis: int, keepdims: bool) -> Value:
 
 @onnx_body("softmax")
 def softmax(onnx: Builder, x: Value, *, axis: int) -> Value:
+    if is_free(size := x.shape[axis]) or size > _LONGEST_FLOAT32_SOFTMAX:
+        return onnx.Softmax(x.cast(FLOAT64), axis=axis).cast(x.dtype)
     return onnx.Softmax(x, axis=axis)
 
 

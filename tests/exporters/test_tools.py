@@ -59,10 +59,7 @@ def test_the_quantiser_turns_the_products_to_int8(name, mode, is_prepared, tmp_p
     lodserve.export_onnx(graph_of(name), floats, mode)
     if is_prepared:
         quant_pre_process(floats, floats := tmp_path / "prepared.onnx", skip_symbolic_shape=True)
-    has_convolutions = name == "json_ocr"  # which older runtimes run with uint8 weights only
-    quantize_dynamic(
-        floats, quantised, weight_type=QuantType.QUInt8 if has_convolutions else QuantType.QInt8
-    )
+    quantize_dynamic(floats, quantised, weight_type=QuantType.QUInt8)
     graph = onnx.load(quantised).graph
     weights = {each.name for each in graph.initializer}
     products = {node.op_type for node in graph.node if weights.intersection(node.input[1:2])}
