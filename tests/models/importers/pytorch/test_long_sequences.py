@@ -7,8 +7,8 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from lodserve import LoDTensor, ModelError
-from support.torch_modules import convert
+from lodserve import LoDTensor, ModelError, from_torch
+from support.torch_modules import ROWS, convert
 
 LIMIT, WINDOW = torch.tensor(700), torch.tensor(450)
 BAND = torch.ones(640, 640).tril().triu(-400).bool()
@@ -132,3 +132,12 @@ def test_a_change_that_cannot_be_followed_is_refused(forward, message):
 def test_a_longer_example_shows_where_buckets_end():
     example = LoDTensor.from_sequences([np.linspace(-1, 1, 1240, dtype="float32").reshape(-1, 2)])
     assert_agrees(bucketed_bias, convert(lambda _, x: bucketed_bias(x), example), 2000)
+
+
+def test_each_input_is_made_long_beside_a_short_one():
+    class Pair(torch.nn.Module):
+        def forward(self, a, b):
+            return a.mean(1) if b.size(1) > a.size(1) + 6000 else b.mean(1)
+
+    with pytest.raises(ModelError, match=r"another way for a of length 2, b of length 6003"):
+        from_torch(Pair(), {"a": ROWS, "b": ROWS}, backend="numpy")
