@@ -61,15 +61,15 @@ def _window(line: Line, j: int, sliding: Sliding) -> Any:
 
 @inlined
 def _pool_abreast(
-    x: Any, inner: int, register_bytes: Fixed, size: int, take_max: bool, divisor: int, out: Any
+    x: Any, inner: int, count: int, room: Fixed, size: int, take_max: bool, divisor: int, out: Any
 ) -> None:
-    """`size` rows that fit a register, from one address or several."""
-    pooled, at = load_narrow(x, register_bytes, inner), inner
+    """`size` rows that fit `room` bytes, from one address or several. It moves `count` numbers."""
+    pooled, at = load_narrow(x, room, count), inner
     while at < size * inner:  # LLVM would unroll a `for`, to the cost of small windows
-        values = load_like(x + at, pooled, inner)
+        values = load_like(x + at, pooled, count)
         pooled = maximum(pooled, values) if take_max else pooled + values
         at += inner
-    store(out, pooled if take_max else pooled / divisor, inner)
+    store(out, pooled if take_max else pooled / divisor, count)
 
 
 @inlined
@@ -84,15 +84,21 @@ def _pool_narrow(
         if first >= 0 and j + _WINDOWS_ABREAST <= whole_stop:
             sources = spaced(x + first * inner, stride * inner, _WINDOWS_ABREAST, _WINDOWS_ABREAST)
             targets = spaced(target, inner, _WINDOWS_ABREAST, _WINDOWS_ABREAST)
+            # What spills into later windows is written over in their turn, and needs no mask.
+            count = lanes(x) if (whole_stop - j - _WINDOWS_ABREAST) * inner >= lanes(x) else inner
             if inner * REGISTER_BYTES <= _SMALLEST_REGISTER * lanes(x):
-                _pool_abreast(sources, inner, _SMALLEST_REGISTER, size, take_max, size, targets)
+                _pool_abreast(
+                    sources, inner, count, _SMALLEST_REGISTER, size, take_max, size, targets
+                )
             else:
-                _pool_abreast(sources, inner, REGISTER_BYTES, size, take_max, size, targets)
+                _pool_abreast(sources, inner, count, REGISTER_BYTES, size, take_max, size, targets)
             j += _WINDOWS_ABREAST
         else:
             start, stop, divisor = _window(line, j, sliding)
             source = x + start * inner
-            _pool_abreast(source, inner, REGISTER_BYTES, stop - start, take_max, divisor, target)
+            _pool_abreast(
+                source, inner, inner, REGISTER_BYTES, stop - start, take_max, divisor, target
+            )
             j += 1
 
 
