@@ -100,8 +100,8 @@ def weights_of(program: Any) -> dict[Any, Any]:
 
 
 def inputs_of(program: Any) -> list[Any]:
-    weights = weights_of(program)
-    return [node for node in program.graph.find_nodes(op="placeholder") if node not in weights]
+    names = program.graph_signature.user_inputs
+    return [node for node in program.graph.find_nodes(op="placeholder") if node.name in names]
 
 
 def is_same_graph(first: Any, second: Any) -> bool:

@@ -75,7 +75,8 @@ class Cases:
     @property
     def stretches(self) -> list[Stretch]:
         """The ways to make inputs long: all groups together, and each beside short ones."""
-        return [partial(self._stretched, group) for group in (None, *self._groups)]
+        alone = self._groups if len(self._groups) > 1 else []
+        return [partial(self._stretched, group) for group in (None, *alone)]
 
     def add(self, lengths: Lengths) -> bool:
         """Whether the module takes them."""

@@ -48,14 +48,12 @@ class LongLengths:
 
     def find(self) -> list[Lengths]:
         """Draws cases where it can, and gives the other long lengths that the module takes."""
-        branches = _in_order(self._around_branches())
-        for lengths in branches:
-            self._follow(lengths)
-        for size, distance in sorted(set(mask_distances(self._program)), key=lambda pair: pair[1]):
-            self._cover_mask(size, distance)
         numbers = [n for n in compared_numbers(self._program) if len(SHORT) <= n < LONGEST]
         others = [stretch(n) for stretch in self._cases.stretches for n in (*numbers, *_LADDER)]
-        return [each for each in _in_order([*branches, *others]) if self._follow(each)]
+        taken = [*filter(self._follow, _in_order([*self._around_branches(), *others]))]
+        for size, distance in sorted(set(mask_distances(self._program)), key=lambda pair: pair[1]):
+            self._cover_mask(size, distance)
+        return taken
 
     def _around_branches(self) -> Iterator[Lengths]:
         """Just before and after each, and well after, where a cut is large enough to show."""

@@ -162,7 +162,7 @@ def _attention(
     x: Any,
     attn_mask: Any = None,
     dropout_p: float = 0,
-    is_causal: bool = False,
+    _is_causal: bool = False,  # never true: a decomposition writes that mask out
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> Any:
